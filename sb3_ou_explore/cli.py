@@ -1,0 +1,129 @@
+"""The ``sb3-ou-explore`` command. It imports the heavy libraries only once the arguments are read."""
+
+import ast
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tyro
+
+from sb3_ou_explore import checks
+from sb3_ou_explore.studies import spec
+
+
+@dataclass(kw_only=True)
+class _Running:
+    out: Path = Path("results")
+    """The results folder. Runs that it already holds are not done again."""
+    jobs: int | None = None
+    """How many runs to do at a time; by default one for each core."""
+    cluster: str | None = None
+    """The address of a Dask scheduler to run on."""
+
+
+@dataclass
+class Compare(_Running):
+    """Train OU exploration against ε-greedy and εz-greedy on an env, and say whether it helps."""
+
+    env_id: tyro.conf.Positional[str]
+    """A Gymnasium id with discrete actions, such as MountainCar-v0 or my_module:MyEnv-v0."""
+    agent: str = "dqn"
+    """dqn, qrdqn or q-learning."""
+    seeds: int = 10
+    """How many runs each rule gets."""
+    timesteps: float = 100_000
+    """The length of each run."""
+    env_kwargs: tuple[str, ...] = ()
+    """The env's arguments, such as length=21."""
+    settings: tuple[str, ...] = ()
+    """The agent's arguments, such as learning_rate=5e-4 policy_kwargs.net_arch=[128,128]."""
+    wrappers: tuple[str, ...] = ()
+    """Wrappers, innermost first, such as 'sb3_ou_explore:Discretize(bins=12)'."""
+    solved: float | None = None
+    """The greedy return that counts as solved; by default within a tenth of optimal, or the env's threshold."""
+    max_episode_steps: int | None = None
+    """A time limit for the env."""
+
+    def __call__(self) -> bool:
+        pairs = {name: _pairs(name, getattr(self, name)) for name in ("env_kwargs", "settings")}
+        from sb3_ou_explore.studies.api import compare
+
+        options: dict[str, Any] = vars(self) | pairs
+        return not compare(options.pop("env_id"), **options).failures
+
+
+@dataclass
+class Run(_Running):
+    """Run a study of tasks, arms and seeds."""
+
+    study: tyro.conf.Positional[str]
+    """A TOML file, or the name of a built-in study."""
+    seeds: int | None = None
+    """How many seeds to run, in place of the study's number."""
+
+    def __call__(self) -> bool:
+        from sb3_ou_explore.studies.api import run_study
+
+        return not run_study(**vars(self)).failures
+
+
+@dataclass
+class List:
+    """List the built-in studies."""
+
+    def __call__(self) -> bool:
+        for name, path in spec.builtin_studies().items():
+            print(f"{name:<18}{spec.read(path)['description']}")
+        return True
+
+
+@dataclass
+class Copy:
+    """Copy a built-in study to a file, to edit and run."""
+
+    study: tyro.conf.Positional[str]
+    """Its name."""
+    to: tyro.conf.Positional[Path | None] = None
+    """The new file; STUDY.toml by default. An existing file is never replaced."""
+
+    def __call__(self) -> bool:
+        source = spec.builtin_studies()[checks.choice("study", self.study, spec.builtin_studies())]
+        with (self.to or Path(source.name)).open("xb") as file:
+            file.write(source.read_bytes())
+        print(f"Wrote {file.name}")
+        return True
+
+
+def _pairs(option: str, pairs: Sequence[str]) -> dict[str, Any]:
+    """Read ``name=value`` pairs. A value is a Python literal, true, false or text; dots in a name nest."""
+    table: dict[str, Any] = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not (name and equals):
+            raise ValueError(f"--{option.replace('_', '-')} has {pair!r}; write it as name=value.")
+        try:
+            value = ast.literal_eval(text)
+        except (ValueError, SyntaxError):
+            value = {"true": True, "false": False}.get(text, text)
+        for key in reversed(name.split(".")):
+            value = {key: value}
+        table = spec.merge(table, value)
+    return table
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    """Run the command. The exit status is 0, 1 if a run failed, 2 for bad input, or 130 after Ctrl-C."""
+    commands: Any = {command.__name__.lower(): command for command in (Compare, Run, List, Copy)}
+    command = tyro.extras.subcommand_cli_from_dict(commands, prog="sb3-ou-explore", args=args)
+    sys.path.append(os.getcwd())  # As with `python -m`, the user's own modules are found in the current folder.
+    try:
+        return 0 if command() else 1
+    except (ValueError, OSError) as error:
+        print("error:", *str(error).split(), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Stopped. Finished runs are kept; the same command goes on from them.", file=sys.stderr)
+        return 130

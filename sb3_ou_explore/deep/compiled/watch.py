@@ -1,0 +1,38 @@
+"""Noticing, in a microsecond or so, that something which the kernels rely on has changed."""
+
+from collections.abc import Iterable, Mapping
+from operator import is_
+from typing import Any
+
+import torch as th
+
+_data_ptr = th.Tensor.data_ptr
+
+
+class Watch:
+    """A snapshot, checked by loops that run in C.
+
+    :param slots: Pairs of a dict and a key, whose value must stay the same object, or stay absent.
+    :param empty: Containers that must stay empty.
+    :param tensors: Tensors whose memory must not move.
+    """
+
+    def __init__(
+        self,
+        slots: Iterable[tuple[Mapping[Any, Any], Any]],
+        empty: Iterable[Any] = (),
+        tensors: Iterable[th.Tensor] = (),
+    ) -> None:
+        self._dicts, self._keys = zip(*slots, strict=True)
+        self._values = list(map(dict.get, self._dicts, self._keys))
+        self._empty, self._tensors = list(empty), list(tensors)
+        self._addresses = list(map(_data_ptr, self._tensors))
+        # While the old memory is alive, new memory cannot be given its address.
+        self._alive = [tensor.detach() for tensor in self._tensors]
+
+    def holds(self) -> bool:
+        return (
+            all(map(is_, map(dict.get, self._dicts, self._keys), self._values))
+            and not any(self._empty)
+            and list(map(_data_ptr, self._tensors)) == self._addresses
+        )

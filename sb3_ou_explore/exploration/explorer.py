@@ -1,0 +1,110 @@
+"""One rule run on several envs at once, with the state and counts that an agent saves."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from sb3_ou_explore.exploration.rule import (
+    GREEDY,
+    Rule,
+    checked_action,
+    first_state,
+    is_builtin,
+    loop_form,
+    uniform_action,
+)
+from sb3_ou_explore.jit import compile_for, hold
+from sb3_ou_explore.seeding import stream
+
+#: The recent share of exploring steps is a moving average over about this many steps.
+SHARE_WINDOW = 10_000
+_STEPS, _EXPLORED, _RECENT_STEPS, _RECENT_EXPLORED = range(4)
+
+
+@cache
+def _step_all(step: Callable[..., int]) -> Callable[..., tuple[int, float]]:
+    def step_all(held: Any, epsilon: float, force: bool, starts: np.ndarray, actions: np.ndarray) -> tuple[int, float]:
+        rules, states, n_actions, counts, rng = held[0]
+        n_greedy = 0
+        for env in range(len(states)):
+            action = checked_action(step(rules[0], states[env], n_actions, epsilon, starts[env], rng), n_actions)
+            if force and action == GREEDY:
+                action = uniform_action(n_actions, rng)
+            actions[env] = action
+            n_greedy += action == GREEDY
+        keep = max(0.0, 1.0 - len(states) / SHARE_WINDOW)
+        counts[_STEPS] += len(states)
+        counts[_EXPLORED] += len(states) - n_greedy
+        counts[_RECENT_STEPS] = keep * counts[_RECENT_STEPS] + len(states)
+        counts[_RECENT_EXPLORED] = keep * counts[_RECENT_EXPLORED] + len(states) - n_greedy
+        return n_greedy, counts[_RECENT_EXPLORED] / counts[_RECENT_STEPS]
+
+    step_all.__qualname__ += step.__qualname__
+    return step_all
+
+
+class Explorer:
+    """Gives each of ``n_envs`` envs its own state of ``rule``."""
+
+    def __init__(self, rule: Rule, n_actions: int, n_envs: int, seed: int | None) -> None:
+        self.rule, self.n_actions = rule, n_actions
+        #: Which envs are at the first step of an episode. The agent writes into it.
+        self.episode_starts = np.ones(n_envs, dtype=bool)
+        self.counts = np.zeros(4)
+        self.recent_share = 0.0
+        self.seed(seed)
+
+    def seed(self, seed: int | None) -> None:
+        """Start a new random stream. The states are drawn from it unless the rule has already run."""
+        self.rng = stream(seed, "exploration")
+        if not self.counts[_STEPS]:
+            self.states = np.stack([first_state(self.rule, self.n_actions, self.rng) for _ in self.episode_starts])
+        self._loop: tuple[Callable[..., tuple[int, float]], Any] | None = None
+
+    @property
+    def share(self) -> float:
+        """The share of all steps so far that explored."""
+        return float(self.counts[_EXPLORED] / max(self.counts[_STEPS], 1))
+
+    def step(self, epsilon: float, warm_up: bool = False) -> tuple[np.ndarray, int]:
+        """Return an action or ``GREEDY`` for each env, and how many are ``GREEDY``. In warm-up, none is."""
+        actions = np.empty(len(self.states), np.int64)
+        loop, held = self._loop or self._bind(actions)
+        epsilon = self.rule.full_epsilon if warm_up else float(epsilon)
+        n_greedy, self.recent_share = loop(held, epsilon, warm_up, self.episode_starts, actions)
+        return actions, n_greedy
+
+    def _bind(self, actions: np.ndarray) -> tuple[Callable[..., tuple[int, float]], Any]:
+        step, rules = loop_form(self.rule)
+        loop, bundle = _step_all(step), (rules, self.states, self.n_actions, self.counts, self.rng)
+        held = hold(bundle) if self.rule.compiled else [bundle]
+        if self.rule.compiled:
+            arguments = held, 0.0, False, self.episode_starts, actions
+            loop = compile_for(loop, *arguments, what="the exploration rule", on_disk=is_builtin(self.rule))
+        self._loop = loop, held
+        return self._loop
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_loop": None}
+
+    def get_state(self) -> dict[str, Any]:
+        """All that :meth:`set_state` needs, as builtins."""
+        return {
+            "rule": type(self.rule).__qualname__,
+            "states": self.states.tolist(),
+            "episode_starts": self.episode_starts.tolist(),
+            "counts": self.counts.tolist(),
+            "rng": self.rng.bit_generator.state,
+        }
+
+    def set_state(self, saved: dict[str, Any], *, stream_too: bool) -> None:
+        """Go on from ``saved``. Envs that it lacks, or all if it is of another rule, keep their fresh state."""
+        self.counts[:] = saved["counts"]
+        if stream_too:
+            self.rng.bit_generator.state = saved["rng"]
+        if saved["rule"] == type(self.rule).__qualname__ and len(saved["states"][0]) == self.states.shape[1]:
+            shared = min(len(self.states), len(saved["states"]))
+            self.states[:shared] = saved["states"][:shared]
+            self.episode_starts[:shared] = saved["episode_starts"][:shared]

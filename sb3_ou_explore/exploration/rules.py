@@ -1,0 +1,145 @@
+"""The built-in exploration rules."""
+
+import inspect
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from sb3_ou_explore import checks
+from sb3_ou_explore.exploration.process import normal_cdf, ou_step
+from sb3_ou_explore.exploration.rule import GREEDY, Rule, uniform_action
+
+
+class OURule(Rule):
+    """``"ou"``"""
+
+    compiled = True
+
+    def __init__(self, theta: float = 0.05, gate_theta: float = 0.005) -> None:
+        self.theta = checks.number("theta", theta, 0, strict=True)
+        self.gate_theta = checks.number("gate_theta", gate_theta, 0, strict=True)
+        self.gate_decay = math.exp(-self.gate_theta)
+
+    def initial_state(self, n_actions: int, rng: Generator) -> np.ndarray:
+        return np.append(rng.standard_normal(n_actions + 1), 0.0)
+
+    def step(self, state: np.ndarray, n_actions: int, epsilon: float, episode_start: bool, rng: Generator) -> int:
+        gate, idle = n_actions, n_actions + 1
+        state[gate] = ou_step(state[gate], self.gate_decay, rng.standard_normal())
+        state[idle] += 1
+        if normal_cdf(state[gate]) >= epsilon:
+            return GREEDY
+        decay = math.exp(-self.theta * state[idle])
+        state[idle] = 0
+        best = 0
+        for action in range(n_actions):
+            state[action] = ou_step(state[action], decay, rng.standard_normal())
+            if state[action] > state[best]:
+                best = action
+        return best
+
+
+class HanRule(Rule):
+    """``"han"``: Algorithm 1 of Han's paper. h ← h − θh + √(2θ)ξ from h = 0; explore while ``|h| < ε``.
+
+    Here ε is a threshold, not a share: 0.1 explores on 7.9% of steps and 1.0 on 68%. With two actions the choice
+    is sign(h). With more, the band (−ε, ε) is cut into equally likely slices.
+
+    :param theta: How fast h forgets. The recursion diverges from 2 on.
+    """
+
+    compiled = True
+    full_epsilon = math.inf
+
+    def __init__(self, theta: float = 0.05) -> None:
+        self.theta = checks.number("theta", theta, 0, 2, strict=True)
+
+    def initial_state(self, n_actions: int, rng: Generator) -> np.ndarray:
+        return np.zeros(1)
+
+    def step(self, state: np.ndarray, n_actions: int, epsilon: float, episode_start: bool, rng: Generator) -> int:
+        h = state[0] = state[0] - self.theta * state[0] + math.sqrt(2.0 * self.theta) * rng.standard_normal()
+        if abs(h) >= epsilon:
+            return GREEDY
+        spread = math.sqrt(2.0 / (2.0 - self.theta))
+        below = normal_cdf(-epsilon / spread)
+        position = (normal_cdf(h / spread) - below) / (1.0 - 2.0 * below)
+        return min(int(position * n_actions), n_actions - 1)
+
+
+class WhiteRule(Rule):
+    """``"white"``: ordinary ε-greedy, with a coin for each env."""
+
+    compiled = True
+
+    def step(self, state: np.ndarray, n_actions: int, epsilon: float, episode_start: bool, rng: Generator) -> int:
+        return uniform_action(n_actions, rng) if rng.random() < epsilon else GREEDY
+
+
+class EZRule(Rule):
+    """``"ez"``: εz-greedy (Dabney, Ostrovski and Barreto, 2021).
+
+    A burst repeats one random action for n steps, with P(n) ∝ n^−μ, or until the episode ends.
+
+    :param mu: The exponent μ. Lower values give longer bursts.
+    :param max_duration: The longest burst, at most 10 million.
+    :param match_share: False, as published, starts a burst with probability ε. True makes ε the share of exploring
+        steps: it starts one with probability ε / (ε + L(1 − ε)), where L is the mean length of the bursts so far.
+    """
+
+    compiled = True
+
+    def __init__(self, mu: float = 2.0, max_duration: int = 10_000, match_share: bool = True) -> None:
+        self.mu = checks.number("mu", mu, 0, strict=True)
+        self.max_duration = checks.integer("max_duration", max_duration, 1, 10_000_000)
+        self.match_share = checks.flag("match_share", match_share)
+        self.total_weight = float(np.sum(np.arange(1.0, self.max_duration + 1) ** -self.mu))
+
+    def initial_state(self, n_actions: int, rng: Generator) -> np.ndarray:
+        return np.zeros(5)
+
+    def step(self, state: np.ndarray, n_actions: int, epsilon: float, episode_start: bool, rng: Generator) -> int:
+        action, age, weight_left, bursts, burst_steps = 0, 1, 2, 3, 4
+        if episode_start or state[weight_left] <= 0.0 or state[age] >= self.max_duration:
+            state[weight_left] = 0.0
+            rate = epsilon
+            if self.match_share and state[bursts] > 0:
+                rate /= epsilon + (1.0 - epsilon) * state[burst_steps] / state[bursts]
+            if rng.random() >= rate:
+                return GREEDY
+            state[action], state[age] = uniform_action(n_actions, rng), 0.0
+            state[weight_left] = rng.random() * self.total_weight
+            state[bursts] += 1
+        # Inverse-CDF sampling of the length, a term a step: the burst ends when its drawn weight is used up.
+        state[age] += 1
+        state[weight_left] -= state[age] ** -self.mu
+        state[burst_steps] += 1
+        return int(state[action])
+
+
+RULES: dict[str, type[Rule]] = {"ou": OURule, "han": HanRule, "white": WhiteRule, "ez": EZRule}
+
+
+def make_rule(exploration: str | type[Rule], exploration_kwargs: Mapping[str, Any] | None = None) -> Rule:
+    """Build the rule that an agent's ``exploration`` and ``exploration_kwargs`` describe."""
+    rule_class = RULES.get(exploration) if isinstance(exploration, str) else exploration
+    if not (isinstance(rule_class, type) and issubclass(rule_class, Rule)):
+        names = ", ".join(f'"{name}"' for name in RULES)
+        raise ValueError(f"exploration={exploration!r} is unknown; choose {names}, or pass a subclass of Rule.")
+    kwargs = {} if exploration_kwargs is None else exploration_kwargs
+    if not isinstance(kwargs, Mapping):
+        raise ValueError(f"exploration_kwargs={kwargs!r} is not valid; pass a dict, such as {{'theta': 0.1}}.")
+    parameters = inspect.signature(rule_class).parameters
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
+        checks.known_keys(f"exploration_kwargs for {rule_name(exploration)!r}", kwargs, list(parameters))
+    return rule_class(**kwargs)
+
+
+def rule_name(exploration: str | type[Rule]) -> str:
+    """A built-in rule's name, or the name of a user's class."""
+    if isinstance(exploration, str):
+        return exploration
+    return next((name for name, known in RULES.items() if known is exploration), exploration.__qualname__)

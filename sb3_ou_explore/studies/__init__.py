@@ -1,0 +1,1 @@
+"""Studies: tasks × arms × seeds, run in parallel, summarised and drawn."""

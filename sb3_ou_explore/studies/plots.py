@@ -1,0 +1,94 @@
+"""Results as pictures. Figures are made without pyplot, so the user's backend and open figures are left alone."""
+
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from sb3_ou_explore.files import atomic_write
+from sb3_ou_explore.studies.results import CellResult, Results
+from sb3_ou_explore.studies.statistics import estimate
+from sb3_ou_explore.studies.store import slug
+
+#: Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
+# Names are the user's text: a dollar sign in one must not start a formula.
+STYLE: Any = {"text.parse_math": False, "text.usetex": False, "axes.spines.top": False, "axes.spines.right": False}
+
+
+def save(figure: Figure, stem: Path) -> None:
+    """Write the figure as PNG and SVG."""
+    for suffix in ("png", "svg"):
+        with atomic_write(stem.with_name(f"{stem.name}.{suffix}")) as file:
+            figure.savefig(file, format=suffix, dpi=110)
+
+
+def write_plots(results: Results) -> None:
+    """Draw each task's learning curves, and its state visits where the states can be drawn."""
+    with mpl.rc_context(STYLE):
+        for number, (task, arms) in enumerate(results.tasks.items(), 1):
+            save(_curves(task, arms), results.folder / f"{number}-{slug(task)}-curves")
+            if all(cell.visits is not None for cell in arms.values()):
+                save(_visits(task, arms), results.folder / f"{number}-{slug(task)}-visits")
+
+
+def draw_curves(axes: Any, arms: dict[str, CellResult], *, training: bool = False) -> list[Any]:
+    """Draw each arm's mean greedy return, or its training curve, with a band. Return the lines for a legend."""
+    lines, settings = [], next(iter(arms.values())).settings
+    for index, cell in enumerate(arms.values()):
+        x, curves = (cell.bin_ends, cell.training_curve) if training else (settings["checkpoints"], cell.greedy)
+        mean, low, high = estimate(curves)
+        known, colour = ~np.isnan(mean), COLOURS[index % len(COLOURS)]
+        style = {"linestyle": ("-", "--", ":")[index // len(COLOURS) % 3], "marker": "o" if known.sum() == 1 else None}
+        lines += axes.plot(np.array(x)[known], mean[known], color=colour, zorder=3 if index else 4, **style)
+        axes.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0)
+    if not training and settings["spacing"] == "log":
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_formatter("")
+    if not training and settings["solved"] is not None:
+        axes.axhline(settings["solved"], color="grey", linestyle=":", linewidth=1)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.set_xlabel("episodes" if settings["episodes"] else "steps")
+    axes.set_ylabel(f"training {settings['training_curve'].replace('_', ' ')}" if training else "greedy return")
+    return lines
+
+
+def _curves(task: str, arms: dict[str, CellResult]) -> Figure:
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    greedy, training = figure.subplots(1, 2)
+    lines = draw_curves(greedy, arms)
+    draw_curves(training, arms, training=True)
+    solved = "" if next(iter(arms.values())).settings["solved"] is None else "; dotted: solved"
+    figure.suptitle(f"{task}: mean of {max(len(cell.seeds) for cell in arms.values())} seeds, 95% bands{solved}")
+    figure.legend(lines, list(arms), loc="outside lower center", ncols=min(len(arms), 4), frameon=False)
+    return figure
+
+
+def _visits(task: str, arms: dict[str, CellResult]) -> Figure:
+    grids: list[Any] = [cell.visits for cell in arms.values()]
+    shares = [np.where(grid < 0, np.nan, grid / max(grid[grid > 0].sum(), 1)) for grid in grids]
+    positive = np.concatenate([share[share > 0] for share in shares])
+    norm, flat = LogNorm(positive.min(), max(positive.max(), 2 * positive.min())), len(grids[0]) == 1
+    columns = 1 if flat else min(len(arms), 3)
+    rows = -(-len(arms) // columns)
+    figure = Figure(figsize=(10, 1.2 + rows * (0.8 if flat else 2.7)), layout="constrained")
+    panels = figure.subplots(rows, columns, squeeze=False).ravel()
+    for axes, (arm, cell), share in zip(panels, arms.items(), shares, strict=False):
+        shown: Any = {"extent": cell.extent or None, "aspect": "auto" if flat or cell.extent else "equal"}
+        axes.imshow(np.isnan(share), cmap="Greys", vmin=0, vmax=1.6, interpolation="nearest", **shown)
+        image = axes.imshow(np.ma.masked_where(~(share > 0), share), norm=norm, interpolation="nearest", **shown)
+        axes.set_title(arm, loc="left")
+        if cell.extent:
+            axes.set(xlabel="observation[0]", ylabel="observation[1]")
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+            axes.set_yticks([])
+    for axes in panels[len(arms) :]:
+        axes.set_visible(False)
+    figure.colorbar(image, ax=panels, label="share of training steps", format="%g")
+    figure.suptitle(f"{task}: where each arm acted (white: never)")
+    return figure

@@ -1,0 +1,149 @@
+"""What a study is, and how its file is read."""
+
+import os
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from sb3_ou_explore import checks
+
+BUILTIN = Path(__file__).parent / "builtin"
+MAX_RUNS = 100_000
+MAX_EVALUATIONS = 1_000
+DEEP_AGENTS, TABULAR_AGENTS = ("dqn", "qrdqn"), ("q-learning", "ucbq")
+#: Deep agents start from these and not from SB3's defaults, which are sized for Atari.
+PLAIN_SETTINGS = {
+    "learning_rate": 1e-3,
+    "batch_size": 64,
+    "target_update_interval": 500,
+    "learning_starts": 1000,
+    "exploration_fraction": 0.2,
+    "device": "cpu",
+}
+
+
+@dataclass
+class Cell:
+    """One arm on one task: all that decides a run, but for its seed. ``docs/studies.md`` explains each field."""
+
+    env: str | Callable[..., Any] = ""
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    wrappers: list[Any] = field(default_factory=list)
+    max_episode_steps: int | None = None
+    agent: str = "dqn"
+    settings: dict[str, Any] = field(default_factory=dict)
+    timesteps: int | None = None
+    episodes: int | None = None
+    evaluations: int = 20
+    spacing: str = "linear"
+    eval_episodes: int = 10
+    solved: float | None = None
+    training_curve: str = "return"
+
+    def __post_init__(self) -> None:
+        if not (callable(self.env) or (self.env and isinstance(self.env, str))):
+            raise ValueError(f'env={self.env!r} is not valid; give an id, such as env = "CartPole-v1".')
+        for name, kind in (("env_kwargs", dict), ("settings", dict), ("wrappers", list)):
+            if not isinstance(getattr(self, name), kind):
+                raise ValueError(f"{name}={getattr(self, name)!r} is not valid; give a {kind.__name__}.")
+        if "seed" in self.settings:
+            raise ValueError("settings has a seed, which would make all runs alike; use seeds and first_seed.")
+        if self.timesteps is None and self.episodes is None:
+            self.timesteps = 100_000
+        for name in ("max_episode_steps", "timesteps", "episodes"):
+            if getattr(self, name) is not None:
+                setattr(self, name, checks.integer(name, getattr(self, name), 1))
+        self.evaluations = checks.integer("evaluations", self.evaluations, 1, MAX_EVALUATIONS)
+        self.eval_episodes = checks.integer("eval_episodes", self.eval_episodes, 1, 1000)
+        self.solved = None if self.solved is None else checks.number("solved", self.solved)
+        checks.choice("spacing", self.spacing, ("linear", "log"))
+        checks.choice("training_curve", self.training_curve, ("return", "reward_per_step"))
+        if checks.choice("agent", self.agent, DEEP_AGENTS + TABULAR_AGENTS) in DEEP_AGENTS:
+            quantiles = {"policy_kwargs": {"n_quantiles": 25}} if self.agent == "qrdqn" else {}
+            self.settings = merge(PLAIN_SETTINGS, quantiles, self.settings)
+
+    @property
+    def length(self) -> int:
+        """How long a run is: in episodes if they are given, else in steps."""
+        return self.episodes or self.timesteps or 0
+
+
+@dataclass
+class Study:
+    name: str
+    seeds: range
+    #: By task and arm. The first arm is the one that verdicts are about.
+    cells: dict[tuple[str, str], Cell]
+
+
+_CELL_KEYS = [entry.name for entry in fields(Cell)]
+#: Arms of one task share their length and their evaluations, or their curves could not be compared.
+_ARM_KEYS = ["agent", "settings", "wrappers"]
+
+
+def build(table: Mapping[str, Any]) -> Study:
+    """Make a study from a parsed file. A task's keys override the study's, and an arm's the task's."""
+    checks.known_keys("The study", table, ["name", "description", "seeds", "first_seed", "tasks", "arms", *_CELL_KEYS])
+    first = checks.integer("first_seed", table.get("first_seed", 0), 0, 2**31)
+    seeds = range(first, first + checks.integer("seeds", table.get("seeds", 10), 1))
+    tasks, arms = _group(table, "tasks", _CELL_KEYS), _group(table, "arms", _ARM_KEYS)
+    if (runs := len(tasks) * len(arms) * (seeds.stop - first)) > MAX_RUNS:
+        raise ValueError(f"The study has {runs:,} runs, over the limit of {MAX_RUNS:,}; use fewer seeds, or split it.")
+    shared, cells = {key: table[key] for key in _CELL_KEYS if key in table}, {}
+    for task, task_keys in tasks.items():
+        lengths = {"timesteps": None, "episodes": None} if {"timesteps", "episodes"} & task_keys.keys() else {}
+        for arm, arm_keys in arms.items():
+            try:
+                keys = merge(shared, lengths, task_keys)
+                if keys.get("timesteps") is not None and keys.get("episodes") is not None:
+                    raise ValueError("timesteps and episodes are both given; keep one of them.")
+                cell = Cell(**merge(keys, arm_keys))
+                if "wrappers" in arm_keys:
+                    cell.wrappers = [*keys.get("wrappers", []), *cell.wrappers]
+                cells[task, arm] = cell
+            except ValueError as error:
+                raise ValueError(f"Task {task!r}, arm {arm!r}: {error}") from None
+    return Study(str(table.get("name", "study")), seeds, cells)
+
+
+def _group(table: Mapping[str, Any], key: str, valid: list[str]) -> dict[str, dict[str, Any]]:
+    group = table.get(key)
+    if not (group and isinstance(group, dict) and all(isinstance(entry, dict) for entry in group.values())):
+        raise ValueError(f"The study has no valid {key}; give each a table of its own, headed [{key}.NAME].")
+    for name, entry in group.items():
+        if not (name.strip() and name.isprintable()):
+            raise ValueError(f"The name {name!r} in {key} is not valid; use visible characters on one line.")
+        checks.known_keys(f"[{key}.{name}]", entry, valid)
+    return group
+
+
+def merge(*tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Later tables override earlier ones, key by key at every depth."""
+    merged: dict[str, Any] = {}
+    for table in tables:
+        for key, value in table.items():
+            both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+            merged[key] = merge(merged[key], value) if both else value
+    return merged
+
+
+def builtin_studies() -> dict[str, Path]:
+    """The file of each built-in study, by name."""
+    return {path.stem: path for path in sorted(BUILTIN.glob("*.toml"))}
+
+
+def read(study: str | os.PathLike[str]) -> dict[str, Any]:
+    """Parse a study file, or the built-in study of that name."""
+    path = Path(study) if Path(study).is_file() else builtin_studies().get(str(study))
+    if path is None:
+        raise ValueError(
+            f"study={str(study)!r} is no file and no built-in study; choose from {', '.join(builtin_studies())}."
+        )
+    try:
+        return {"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text; save it with that encoding.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path} is not valid TOML: {error}.") from None

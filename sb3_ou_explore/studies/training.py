@@ -1,0 +1,110 @@
+"""One run: train an agent, score it along the way, and return plain data."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from sb3_ou_explore.envs.inspection import why_no_mdp
+from sb3_ou_explore.studies.building import make_agent, wrap
+from sb3_ou_explore.studies.evaluation import Evaluator
+from sb3_ou_explore.studies.recording import Canvas, EpisodeLog, Meter
+from sb3_ou_explore.studies.spec import DEEP_AGENTS, Cell
+
+#: The training curve is kept as this many means at most, however long the run.
+TRAINING_BINS = 100
+_GLOBAL_GENERATORS = threading.Lock()
+
+
+def checkpoints(cell: Cell) -> list[int]:
+    """The steps, or episodes, after which the greedy policy is scored. The last is the end of the run."""
+    if cell.spacing == "log":
+        points = np.geomspace(cell.length, min(cell.length, 10 if cell.episodes else 100), cell.evaluations)
+    else:
+        points = np.linspace(0, cell.length, cell.evaluations + 1)[1:]
+    return np.unique(np.maximum(points.round(), 1)).astype(int).tolist()
+
+
+def run(cell: Cell, seed: int) -> dict[str, Any]:
+    """Train the agent of a resolved cell."""
+    deep = cell.agent in DEEP_AGENTS
+    with isolated() if deep else nullcontext(), closing(Evaluator(cell, seed)) as evaluate:
+        base = cell.env()  # type: ignore[operator]
+        canvas = Canvas.of(base)
+        meter = Meter(base, canvas)
+        # A tabular agent keeps its own records when it is compiled, which any wrapper of ours would prevent.
+        log = None if not deep and why_no_mdp(evaluate.env) is None else EpisodeLog(wrap(cell, meter), meter)
+        with closing(log or wrap(cell, base)) as env:
+            agent, steps, scores = make_agent(cell, env, seed), [], []
+
+            def score(agent: Any) -> None:
+                steps.append(agent.num_timesteps)
+                scores.append(evaluate(agent))
+
+            visits = agent.count_visits() if canvas and not log else None
+            if log and deep:
+                _train_deep(agent, cell, log, score, evaluate.limit)
+            else:
+                agent.learn(cell.timesteps, score, total_episodes=cell.episodes, callback_at=checkpoints(cell))
+    returns, lengths = (log.returns, log.lengths) if log else (agent.episode_returns, agent.episode_lengths)
+    if not np.isfinite(scores).all():
+        raise ValueError("The env returned a reward that is NaN or infinite.")
+    return {
+        "steps": steps,
+        "greedy": scores,
+        "explored_share": agent.explored_share,
+        "visits": canvas and canvas.picture(meter.visits() if visits is None else visits),
+        **_training(cell, np.asarray(returns, float), np.asarray(lengths, int)),
+    }
+
+
+@contextmanager
+def isolated() -> Iterator[None]:
+    """Give a deep run one thread and SB3's global generators to itself, and put both back afterwards."""
+    import random
+
+    import torch as th
+
+    with _GLOBAL_GENERATORS, th.random.fork_rng(devices=[]):
+        threads, numpy_state, python_state = th.get_num_threads(), np.random.get_state(), random.getstate()
+        th.set_num_threads(1)
+        try:
+            yield
+        finally:
+            th.set_num_threads(threads)
+            np.random.set_state(numpy_state)
+            random.setstate(python_state)
+
+
+def _train_deep(agent: Any, cell: Cell, log: EpisodeLog, score: Callable[[Any], None], limit: int) -> None:
+    marks = checkpoints(cell)[::-1]
+
+    def on_step(*_: Any) -> bool:
+        if (len(log.returns) if cell.episodes else agent.num_timesteps) >= marks[-1]:
+            marks.pop()
+            score(agent)
+        return bool(marks)
+
+    # By episodes, SB3's schedules run over the most steps that those episodes can take.
+    agent.learn(cell.timesteps or cell.length * limit, on_step, log_interval=None)
+    if marks:
+        raise ValueError(
+            f"episodes={cell.episodes} was not reached in {agent.num_timesteps:,} steps; set max_episode_steps."
+        )
+
+
+def _training(cell: Cell, returns: np.ndarray, lengths: np.ndarray) -> dict[str, Any]:
+    """Summarise the training episodes. A bin in which none ended is NaN."""
+    n_bins = min(TRAINING_BINS, cell.length)
+    ends = np.arange(1, len(returns) + 1) if cell.episodes else np.cumsum(lengths)
+    bins = (ends - 1) * n_bins // cell.length
+    values = returns / lengths if cell.training_curve == "reward_per_step" else returns
+    with np.errstate(invalid="ignore"):
+        curve = np.bincount(bins, values, n_bins) / np.bincount(bins, minlength=n_bins)
+    return {
+        "training_curve": curve.tolist(),
+        "training_return": float(returns.mean()) if len(returns) else np.nan,
+        "roughness": float(np.abs(np.diff(returns)).mean()) if len(returns) > 1 else np.nan,
+    }

@@ -1,0 +1,1 @@
+"""Tabular agents for discrete Gymnasium envs. They load without torch."""

@@ -1,0 +1,110 @@
+"""The two ways to feed a tabular agent: from an env's arrays in one compiled loop, or through ``env.step``.
+
+Both draw the same random numbers in the same order, so they give the same table.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from sb3_ou_explore.envs.inspection import mdp_of, step_limit
+from sb3_ou_explore.exploration.rule import Rule, checked_action, is_builtin, loop_form
+from sb3_ou_explore.jit import compile_for, hold, jitable
+from sb3_ou_explore.mdp.arrays import draw
+from sb3_ou_explore.tabular.learner import EPISODE, NO_STATE, Learner
+from sb3_ou_explore.tabular.states import States
+from sb3_ou_explore.tabular.steps import begin_episode, choose, observe
+
+jitable(draw)  # Registered here, so that making an env does not import numba.
+
+#: ``run(log, epsilon, steps, episodes)`` stops after that many more steps or episodes, whichever comes first.
+Route = Callable[[np.ndarray, float, int, int], None]
+
+
+class Exploring(NamedTuple):
+    rule: Rule
+    state: np.ndarray
+    rng: np.random.Generator
+
+
+def compiled_route(learner: Learner, exploring: Exploring, env: gym.Env, world_rng: np.random.Generator) -> Route:
+    """Play the env's arrays. The env itself is never stepped."""
+    mdp, (step, rules) = mdp_of(env), loop_form(exploring.rule)
+    if (mdp.n_states, mdp.n_actions) != learner.q.shape[1:]:
+        raise ValueError(
+            f"env has arrays for {mdp.n_states} states and {mdp.n_actions} actions; mend its spaces to match."
+        )
+    world = mdp.start_cumulative, mdp.cumulative, mdp.next_states, mdp.rewards, mdp.terminated, step_limit(env) or 0
+    held = hold((learner, (rules, exploring.state, exploring.rng), world, world_rng))
+    arguments = held, np.zeros(0, EPISODE), 0.0, 0, 0
+    play = compile_for(_play(step), *arguments, what="the tabular loop", on_disk=is_builtin(exploring.rule))
+    return lambda *request: play(held, *request)
+
+
+@cache
+def _play(step: Callable[..., int]) -> Callable[..., None]:
+    def play(held: Any, log: np.ndarray, epsilon: float, steps: int, episodes: int) -> None:
+        learner, (rules, rule_state, rule_rng), world, rng = held[0]
+        start, cumulative, next_states, rewards, terminated, limit = world
+        progress, rule, n_actions = learner.progress[0], rules[0], learner.q.shape[2]
+        episodes += progress.episodes
+        for _ in range(steps):
+            if progress.state == NO_STATE:
+                begin_episode(learner, draw(start, rng.random()))
+            state = progress.state
+            action = choose(learner, step(rule, rule_state, n_actions, epsilon, progress.step == 0, rule_rng))
+            uniform, m = rng.random(), 0
+            for outcome in range(cumulative.shape[2] - 1):  # What draw() finds, faster for a few outcomes.
+                m += cumulative[state, action, outcome] <= uniform
+            to, truncated = (state, action, m), 0 < limit <= progress.step + 1
+            observe(learner, log, action, rewards[to], next_states[to], terminated[to], truncated)
+            if progress.episodes == episodes:
+                break
+
+    play.__qualname__ += step.__qualname__
+    return play
+
+
+def stepping_route(
+    learner: Learner, exploring: Exploring, env: gym.Env, states: States, reset: Callable[[], Any]
+) -> Route:
+    """Call ``env.step``. The rule runs as plain Python; choosing and learning are compiled."""
+    held, progress = hold(learner), learner.progress[0]
+    begin = compile_for(_begin, held, 0)
+    pick = compile_for(_choose, held, 0, what="the tabular update")
+    learn = compile_for(_observe, held, np.zeros(0, EPISODE), 0, 0.0, 0, False, False)
+    rule, rule_state, rng = exploring
+    n_actions, first_action = learner.q.shape[2], int(env.action_space.start)  # type: ignore[attr-defined]
+
+    def run(log: np.ndarray, epsilon: float, steps: int, episodes: int) -> None:
+        over, number = progress["state"] == NO_STATE, states.number
+        try:
+            for _ in range(steps):
+                if over:
+                    begin(held, number(reset()))
+                action = pick(held, checked_action(rule.step(rule_state, n_actions, epsilon, over, rng), n_actions))
+                observation, reward, terminated, truncated, _ = env.step(action + first_action)
+                over = learn(held, log, action, float(reward), number(observation), bool(terminated), bool(truncated))
+                episodes -= over
+                if not episodes:
+                    break
+        except BaseException:
+            progress["state"] = NO_STATE  # The env may be a step ahead of the agent, so the episode cannot go on.
+            raise
+
+    return run
+
+
+def _begin(held: Any, state: int) -> None:
+    begin_episode(held[0], state)
+
+
+def _choose(held: Any, suggestion: int) -> int:
+    return choose(held[0], suggestion)
+
+
+def _observe(held: Any, log: np.ndarray, action: int, reward: float, state: int, terminated: bool, cut: bool) -> bool:
+    return observe(held[0], log, action, reward, state, terminated, cut)

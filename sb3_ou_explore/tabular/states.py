@@ -1,0 +1,102 @@
+"""Numbering the observations of a discrete space."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import Env, Space, spaces
+
+
+@dataclass
+class States:
+    """Numbers observations in row-major order, like digits of mixed radix.
+
+    An array space has ``starts`` and ``sizes`` for its flattened ``shape``; a Tuple has ``parts`` instead.
+    """
+
+    shape: list[int]
+    starts: list[int]
+    sizes: list[int]
+    parts: list["States"]
+
+    def __post_init__(self) -> None:
+        self.parts = [States(**part) if isinstance(part, dict) else part for part in self.parts]
+        self.count: int = math.prod([*self.sizes, *(part.count for part in self.parts)])
+
+    @classmethod
+    def of(cls, space: Space) -> Self:
+        if isinstance(space, spaces.Discrete):
+            return cls([], [int(space.start)], [int(space.n)], [])
+        if isinstance(space, spaces.MultiDiscrete):
+            return cls(list(space.shape), space.start.ravel().tolist(), space.nvec.ravel().tolist(), [])
+        if isinstance(space, spaces.MultiBinary):
+            return cls(list(space.shape), [0] * math.prod(space.shape), [2] * math.prod(space.shape), [])
+        if isinstance(space, spaces.Tuple):
+            return cls([], [], [], [cls.of(part) for part in space])
+        raise ValueError(
+            f"env has observations {space}; tabular agents need Discrete, MultiDiscrete, MultiBinary or a Tuple of "
+            "them. Wrap an env with Box observations in Discretize(env, bins)."
+        )
+
+    def number(self, observation: Any) -> int:
+        """The number of one observation. It runs at every step, so it avoids array arithmetic."""
+        try:
+            number = 0
+            if self.parts:
+                for part, value in zip(self.parts, observation, strict=True):
+                    number = number * part.count + part.number(value)
+                return number
+            values = np.asarray(observation).ravel().tolist() if self.shape else (observation,)
+            for value, start, size in zip(values, self.starts, self.sizes, strict=True):
+                if not start <= value < start + size or value % 1:
+                    raise ValueError
+                number = number * size + int(value) - start
+            return number
+        except (TypeError, ValueError):
+            raise self._outside(observation) from None
+
+    def numbers(self, observations: Any) -> np.ndarray:
+        """The numbers of a batch, or a 0-d array for one observation."""
+        try:
+            if self.parts:
+                # A vector env gives a tuple of batches; a user may give a list of tuples.
+                rows = not isinstance(observations, tuple) and isinstance(observations[0], tuple | list | np.ndarray)
+                columns = zip(*observations, strict=True) if rows else observations
+                digits = [part.numbers(column) for part, column in zip(self.parts, columns, strict=True)]
+                return np.asarray(np.ravel_multi_index(digits, [part.count for part in self.parts]))
+            array = np.asarray(observations)
+            batch = array.shape[: array.ndim - len(self.shape)]
+            values = array.reshape(*batch, len(self.sizes)) - np.array(self.starts)
+            if len(batch) > 1 or not ((values >= 0) & (values < self.sizes) & (values % 1 == 0)).all():
+                raise ValueError
+            return np.asarray(values.astype(np.int64) @ (self.count // np.cumprod(self.sizes)))
+        except (TypeError, ValueError, IndexError):
+            raise self._outside(observations) from None
+
+    def _outside(self, observation: Any) -> ValueError:
+        return ValueError(
+            f"observation={observation!r} is outside the observation space ({self._ranges()}); "
+            "pass one inside it, or mend the env's observation_space."
+        )
+
+    def _ranges(self) -> str:
+        own = [f"{start} to {start + size - 1}" for start, size in zip(self.starts, self.sizes, strict=True)]
+        return ", ".join(own or [part._ranges() for part in self.parts])
+
+
+@dataclass
+class Spaces:
+    """All that an agent needs to know of an env to predict without it."""
+
+    states: States
+    n_actions: int
+    first_action: int
+
+    @classmethod
+    def of(cls, env: Any) -> Self:
+        if not isinstance(env, Env):
+            raise ValueError(f"env is a {type(env).__name__}; pass one Gymnasium env or its id, not a vector env.")
+        if not isinstance(env.action_space, spaces.Discrete):
+            raise ValueError(f"env has actions {env.action_space}; tabular agents need a Discrete action space.")
+        return cls(States.of(env.observation_space), int(env.action_space.n), int(env.action_space.start))

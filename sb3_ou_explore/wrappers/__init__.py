@@ -1,0 +1,1 @@
+"""Reward noise and discretisation."""
