@@ -1,7 +1,8 @@
 """One rule run on several envs at once, with the state and counts that an agent saves."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from sb3_ou_explore.exploration.rule import (
     loop_form,
     uniform_action,
 )
-from sb3_ou_explore.jit import compile_for, hold
+from sb3_ou_explore.jit import bind
 from sb3_ou_explore.seeding import stream
 
 #: The recent share of exploring steps is a moving average over about this many steps.
@@ -26,7 +27,7 @@ _STEPS, _EXPLORED, _RECENT_STEPS, _RECENT_EXPLORED = range(4)
 @cache
 def _step_all(step: Callable[..., int]) -> Callable[..., tuple[int, float]]:
     def step_all(held: Any, epsilon: float, force: bool, starts: np.ndarray, actions: np.ndarray) -> tuple[int, float]:
-        rules, states, n_actions, counts, rng = held[0]
+        rules, states, n_actions, counts, rng = held.item
         n_greedy = 0
         for env in range(len(states)):
             action = checked_action(step(rules[0], states[env], n_actions, epsilon, starts[env], rng), n_actions)
@@ -41,7 +42,6 @@ def _step_all(step: Callable[..., int]) -> Callable[..., tuple[int, float]]:
         counts[_RECENT_EXPLORED] = keep * counts[_RECENT_EXPLORED] + len(states) - n_greedy
         return n_greedy, counts[_RECENT_EXPLORED] / counts[_RECENT_STEPS]
 
-    step_all.__qualname__ += step.__qualname__
     return step_all
 
 
@@ -61,7 +61,7 @@ class Explorer:
         self.rng = stream(seed, "exploration")
         if not self.counts[_STEPS]:
             self.states = np.stack([first_state(self.rule, self.n_actions, self.rng) for _ in self.episode_starts])
-        self._loop: tuple[Callable[..., tuple[int, float]], Any] | None = None
+        self._loop: Callable[..., tuple[int, float]] | None = None
 
     @property
     def share(self) -> float:
@@ -71,19 +71,19 @@ class Explorer:
     def step(self, epsilon: float, warm_up: bool = False) -> tuple[np.ndarray, int]:
         """Return an action or ``GREEDY`` for each env, and how many are ``GREEDY``. In warm-up, none is."""
         actions = np.empty(len(self.states), np.int64)
-        loop, held = self._loop or self._bind(actions)
+        loop = self._loop or self._bind(actions)
         epsilon = self.rule.full_epsilon if warm_up else float(epsilon)
-        n_greedy, self.recent_share = loop(held, epsilon, warm_up, self.episode_starts, actions)
+        n_greedy, self.recent_share = loop(epsilon, warm_up, self.episode_starts, actions)
         return actions, n_greedy
 
-    def _bind(self, actions: np.ndarray) -> tuple[Callable[..., tuple[int, float]], Any]:
+    def _bind(self, actions: np.ndarray) -> Callable[..., tuple[int, float]]:
         step, rules = loop_form(self.rule)
-        loop, bundle = _step_all(step), (rules, self.states, self.n_actions, self.counts, self.rng)
-        held = hold(bundle) if self.rule.compiled else [bundle]
+        item = rules, self.states, self.n_actions, self.counts, self.rng
         if self.rule.compiled:
-            arguments = held, 0.0, False, self.episode_starts, actions
-            loop = compile_for(loop, *arguments, what="the exploration rule", on_disk=is_builtin(self.rule))
-        self._loop = loop, held
+            arguments = item, 0.0, False, self.episode_starts, actions
+            self._loop = bind(_step_all(step), *arguments, what="the exploration rule", on_disk=is_builtin(self.rule))
+        else:
+            self._loop = partial(_step_all(step), SimpleNamespace(item=item))
         return self._loop
 
     def __getstate__(self) -> dict[str, Any]:

@@ -24,6 +24,12 @@ def normal_cdf(x: float) -> float:
     return 0.5 * math.erfc(-x / math.sqrt(2.0))
 
 
+@jitable
+def cdf_below(x: float, level: float) -> bool:
+    """Whether Φ(x) < ``level``. Φ lies above 0.5 + 0.4·min(x, 0), which settles most cases at a tenth of the cost."""
+    return level >= 1.0 or (0.5 + 0.4 * min(x, 0.0) < level and normal_cdf(x) < level)
+
+
 class OUProcess:
     """Independent OU processes, dx = θ(μ − x)dt + σ√(2θ)dW, started from their stationary law N(μ, σ²).
 

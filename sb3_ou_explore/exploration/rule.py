@@ -53,7 +53,9 @@ def loop_form(rule: Rule) -> tuple[Callable[..., int], Any]:
     if not rule.compiled:
         return type(rule).step, [rule]
     fields = {name: value for name, value in vars(rule).items() if isinstance(value, Number | np.bool_)}
-    dtype = np.dtype([(name, np.asarray(value).dtype) for name, value in fields.items()] or [("_", float)], align=True)
+    dtype = np.dtype(
+        [(name, np.asarray(value).dtype) for name, value in fields.items()] or [("_", np.dtype(float))], align=True
+    )
     return _compilable(type(rule).step, is_builtin(rule)), np.array([tuple(fields.values()) or (0,)], dtype)
 
 

@@ -9,37 +9,52 @@ import numpy as np
 from numpy.random import Generator
 
 from sb3_ou_explore import checks
-from sb3_ou_explore.exploration.process import normal_cdf, ou_step
+from sb3_ou_explore.exploration.process import cdf_below, normal_cdf, ou_step
 from sb3_ou_explore.exploration.rule import GREEDY, Rule, uniform_action
 
 
 class OURule(Rule):
-    """``"ou"``"""
+    """``"ou"``, the default: a slow OU gate says when to explore, and an OU preference for each action says how.
+
+    1. The gate g is a unit OU process, drawn afresh for each episode.
+    2. The n-th step of an episode explores if Φ(g − 2/n − owed/100) < ε, so bursts favour the start.
+    3. ``owed`` is the sum of ε so far, less the steps that explored. It makes ε the long-run share.
+    4. On an exploring step, K unit OU preferences advance, and the highest wins.
+    5. With K > 3 the runner-up wins with probability (x₂ − x₃) / 2(x₁ − x₃), so that drift can be diagonal.
+
+    :param theta: A preference lasts about ``1 / theta`` exploring steps.
+    :param gate_theta: How fast the gate moves. Higher values give more and shorter bursts.
+    """
 
     compiled = True
 
-    def __init__(self, theta: float = 0.05, gate_theta: float = 0.005) -> None:
+    def __init__(self, theta: float = 0.02, gate_theta: float = 0.001) -> None:
         self.theta = checks.number("theta", theta, 0, strict=True)
         self.gate_theta = checks.number("gate_theta", gate_theta, 0, strict=True)
-        self.gate_decay = math.exp(-self.gate_theta)
+        self.decay, self.gate_decay = math.exp(-self.theta), math.exp(-self.gate_theta)
 
     def initial_state(self, n_actions: int, rng: Generator) -> np.ndarray:
-        return np.append(rng.standard_normal(n_actions + 1), 0.0)
+        return np.r_[0.0, 0.0, rng.standard_normal(1 + n_actions)]
 
     def step(self, state: np.ndarray, n_actions: int, epsilon: float, episode_start: bool, rng: Generator) -> int:
-        gate, idle = n_actions, n_actions + 1
-        state[gate] = ou_step(state[gate], self.gate_decay, rng.standard_normal())
-        state[idle] += 1
-        if normal_cdf(state[gate]) >= epsilon:
+        age, owed, gate, preferences = 0, 1, 2, 3
+        state[age] = 1.0 if episode_start else state[age] + 1.0
+        state[gate] = ou_step(state[gate], 0.0 if episode_start else self.gate_decay, rng.standard_normal())
+        explore = cdf_below(state[gate] - 2.0 / state[age] - 0.01 * state[owed], epsilon)
+        state[owed] += min(epsilon, 1.0) - explore
+        if not explore:
             return GREEDY
-        decay = math.exp(-self.theta * state[idle])
-        state[idle] = 0
-        best = 0
+        best = runner_up = 0
+        first = second = third = -math.inf
         for action in range(n_actions):
-            state[action] = ou_step(state[action], decay, rng.standard_normal())
-            if state[action] > state[best]:
-                best = action
-        return best
+            x = state[preferences + action] = ou_step(state[preferences + action], self.decay, rng.standard_normal())
+            if x > first:
+                best, runner_up, first, second, third = action, best, x, first, second
+            elif x > second:
+                runner_up, second, third = action, x, second
+            elif x > third:
+                third = x
+        return runner_up if n_actions > 3 and 2.0 * (first - third) * rng.random() < second - third else best
 
 
 class HanRule(Rule):
