@@ -4,15 +4,15 @@ import hashlib
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+from numba.experimental import structref
 from numba.extending import register_jitable
-from numba.typed import List
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -48,7 +48,7 @@ class _Notice(event.Listener):
         pass
 
 
-def compile_for(function: Callable[..., Any], *args: Any, what: str = "", on_disk: bool = True) -> Callable[..., Any]:
+def compile_for(function: Callable[..., Any], *args: Any, what: str = "", on_disk: bool = True) -> Any:
     """Return ``function`` compiled for arguments of exactly the types of ``args``.
 
     :param what: Named on stderr when the function has to be compiled rather than loaded.
@@ -63,7 +63,8 @@ def _compile(function: FunctionType, signature: tuple[Any, ...], what: str, on_d
     # the digest of the whole package makes any edit a miss. One name per signature also keeps two processes
     # that compile at once from pairing one's index with the other's code.
     named = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    key = hashlib.sha256(f"{_SOURCE_DIGEST}{function.__qualname__}{signature}".encode()).hexdigest()
+    calls = [cell.cell_contents.__qualname__ for cell in function.__closure__ or ()]
+    key = hashlib.sha256(f"{_SOURCE_DIGEST}{function.__qualname__}{calls}{signature}".encode()).hexdigest()
     named.__qualname__ = f"{function.__name__}_{key[:16]}"
     dispatcher = numba.njit(error_model="numpy")(named)
     if on_disk:
@@ -75,15 +76,29 @@ def _compile(function: FunctionType, signature: tuple[Any, ...], what: str, on_d
     return dispatcher
 
 
-def _list_of(item: Any) -> Any:
-    held = List()
-    held.append(item)
-    return held
+@structref.register
+class _HeldType(numba.types.StructRef):
+    pass
 
 
-def hold(item: Any) -> Any:
-    """Put ``item`` in a one-element numba list, for kernels that Python calls at every step.
+class _Held(structref.StructRefProxy):
+    pass
 
-    Passing a generator or a tuple of arrays costs tens of microseconds a call; passing this list, a fraction of one.
+
+structref.define_proxy(_Held, _HeldType, ["item"])
+
+
+def _hold(item: Any) -> Any:
+    return _Held(item)
+
+
+def bind(function: Callable[..., Any], item: Any, *args: Any, what: str = "", on_disk: bool = True) -> Any:
+    """Compile ``function(held, *args)``, where ``held.item`` is ``item``, and return it as a function of the rest.
+
+    This is for kernels that Python calls at every step. Passing a generator or a tuple of arrays costs tens of
+    microseconds a call; here they are converted once. Types are not checked again, so any array passed later must
+    have the dtype and layout of the one in ``args``.
     """
-    return compile_for(_list_of, item)(item)
+    held = compile_for(_hold, item)(item)
+    (compiled,) = compile_for(function, held, *args, what=what, on_disk=on_disk).overloads.values()
+    return partial(compiled.entry_point, held)

@@ -34,7 +34,7 @@ class OUMixin(CompiledMixin):
     def __init_subclass__(cls) -> None:
         # help() and tools that inspect the constructor see the parent's arguments and then ours.
         if OUMixin in cls.__bases__:
-            inherited = list(inspect.signature(super(OUMixin, cls).__init__).parameters.values())[1:]
+            inherited = list(inspect.signature(super().__init__).parameters.values())[1:]
             own = inspect.signature(OUMixin.__init__).parameters
             cls.__signature__ = inspect.Signature(inherited + [own[name] for name in _KEYWORDS])  # type: ignore[attr-defined]
         elif "__init__" in vars(cls):
@@ -122,7 +122,7 @@ class OUMixin(CompiledMixin):
         actions, n_greedy = self._explorer.step(self.exploration_rate, self.num_timesteps < learning_starts)
         if n_greedy and not self._fill_greedy(actions):
             greedy, _ = self.predict(self._last_obs, deterministic=True)  # type: ignore[arg-type]
-            actions = np.where(actions == GREEDY, greedy, actions)
+            actions = np.asarray(greedy) if n_greedy == len(actions) else np.where(actions == GREEDY, greedy, actions)
         return actions, actions
 
     def _store_transition(

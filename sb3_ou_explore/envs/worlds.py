@@ -39,7 +39,7 @@ class ChainWorld(FiniteEnv):
             n, pay = len(rewards), np.array([checks.number("rewards[...]", reward) for reward in rewards])
             if length not in (None, n):
                 raise ValueError(f"length={length!r} contradicts the {n} rewards; leave length out.")
-        to = np.clip(np.arange(n)[:, None, None] + [[-1], [1]], 0, n - 1)
+        to = np.clip(np.arange(n)[:, None, None] + np.array([[-1], [1]]), 0, n - 1)
         mdp = FiniteMDP(to, 1.0, pay[to], (to == 0) | (to == n - 1), start=(n - 1) // 2)
         super().__init__(mdp, max(1000, 20 * n), render_mode=render_mode)
 
@@ -77,7 +77,9 @@ class RiverSwim(FiniteEnv):
         to = np.clip(np.arange(n)[:, None, None] + [[-1, -1, -1], [1, 0, -1]], 0, n - 1)
         rewards = np.zeros((n, 2, 1))
         rewards[0, 0], rewards[-1, 1] = 0.005, 1.0
-        super().__init__(FiniteMDP(to, [[[1, 0, 0], [0.35, 0.6, 0.05]]], rewards), 10 * n, render_mode=render_mode)
+        super().__init__(
+            FiniteMDP(to, [[[1.0, 0.0, 0.0], [0.35, 0.6, 0.05]]], rewards), 10 * n, render_mode=render_mode
+        )
 
 
 class SparseGrid(FiniteEnv):
@@ -97,8 +99,8 @@ class SparseGrid(FiniteEnv):
             wall[n // 2, [n // 4, n - 1 - n // 4]] = False
             wall = wall | wall.T
         state = np.arange(n * n)[:, None, None]
-        row = np.clip(state // n + [[-1], [0], [1], [0]], 0, n - 1)
-        column = np.clip(state % n + [[0], [1], [0], [-1]], 0, n - 1)
+        row = np.clip(state // n + np.array([[-1], [0], [1], [0]]), 0, n - 1)
+        column = np.clip(state % n + np.array([[0], [1], [0], [-1]]), 0, n - 1)
         to = np.where(wall[row, column], state, row * n + column)
         goal = to == n * n - 1
         super().__init__(FiniteMDP(to, 1.0, goal, goal), 20 * n, np.where(wall, -1, state.reshape(n, n)), render_mode)

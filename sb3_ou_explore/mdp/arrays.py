@@ -46,6 +46,11 @@ class FiniteMDP:
         #: The running sums that :func:`draw` samples from.
         self.cumulative, self.start_cumulative = _cumulative(self.probabilities), _cumulative(self.start)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):  # Compiled code trusts the constructor's checks.
+            raise AttributeError(f"{name} cannot be changed; build a new FiniteMDP.")
+        super().__setattr__(name, value)
+
     @classmethod
     def from_dense(
         cls, transitions: ArrayLike, rewards: ArrayLike, terminal: ArrayLike = (), start: ArrayLike = 0

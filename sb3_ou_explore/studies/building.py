@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import pkgutil
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
@@ -13,11 +14,17 @@ from sb3_ou_explore import checks
 from sb3_ou_explore.studies.spec import DEEP_AGENTS, Cell
 
 _AGENTS = {"dqn": "OUDQN", "qrdqn": "OUQRDQN", "q-learning": "QLearning", "ucbq": "UCBQ"}
+#: SB3's whole-number settings, and the least value of each.
+_COUNTS = {"gradient_steps": -1, "learning_starts": 0} | dict.fromkeys(
+    ("batch_size", "buffer_size", "n_steps", "target_update_interval", "train_freq"), 1
+)
 
 
 def resolve(cell: Cell) -> Cell:
     """Replace names by objects. An env id becomes its spec, so workers need not have seen it registered."""
     env = cell.env
+    if isinstance(env, str) and ":" in env and env.partition(":")[2].isidentifier():
+        env = getattr(import_module(env.partition(":")[0]), env.partition(":")[2], env)  # A class or factory, or an id.
     if isinstance(env, str):
         with gym.make(env, **cell.env_kwargs) as made:
             spec: Any = made.spec
@@ -80,6 +87,12 @@ def make_agent(cell: Cell, env: gym.Env, seed: int) -> Any:
     checks.known_keys("settings", cell.settings, valid)
     settings = _copied(cell.settings)
     if cell.agent in DEEP_AGENTS:
+        # SB3 does not check these, so a slip would fail, or train nothing, only once the runs are under way.
+        for name in settings.keys() & _COUNTS.keys():
+            if not isinstance(settings[name], tuple):
+                settings[name] = checks.integer(name, settings[name], _COUNTS[name])
+        for name in settings.keys() & {"gamma", "tau"}:
+            checks.number(name, settings[name], 0, 1)
         settings.setdefault(
             "policy", "MultiInputPolicy" if isinstance(env.observation_space, gym.spaces.Dict) else "MlpPolicy"
         )

@@ -15,7 +15,7 @@ import joblib
 import numpy as np
 
 _LIBRARIES = "sb3-ou-explore", "stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy", "numba", "scipy"
-_INSTALLED = [*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), Path(__file__).parents[1]]
+_INSTALLED: list[Any] = [*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), Path(__file__).parents[1]]
 
 
 @cache

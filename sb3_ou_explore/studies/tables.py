@@ -89,7 +89,7 @@ def show(results: Results) -> None:
             console.print(f"Solved means a greedy return of {settings['solved']:.4g} at some evaluation.")
         if settings["cut_at"]:
             console.print(
-                f"Evaluation episodes were cut at {settings['cut_at']:,} steps; max_episode_steps changes that."
+                f"Evaluation episodes are cut at {settings['cut_at']:,} steps; max_episode_steps changes that."
             )
     lines = (
         ["\nBrackets hold 95% intervals. Verdicts compare the greedy return over training."] if results.tasks else []

@@ -37,6 +37,7 @@ class TabularAgent(ABC):
     epsilon: schedule.Epsilon
     seed: int | None
     horizon: int | None = None
+    _env: gym.Env | None
 
     def _set_up(self, env: gym.Env | str | Spaces, rule: Rule, max_value: float = 0.0, counted: bool = False) -> None:
         env = gym.make(env) if isinstance(env, str) else env
@@ -46,8 +47,8 @@ class TabularAgent(ABC):
         shape = (self.horizon or 1, self._spaces.states.count, self._spaces.n_actions)
         if (entries := shape[0] * shape[1] * shape[2]) > MAX_ENTRIES:
             raise ValueError(
-                f"env needs a table of {entries:,} entries ({shape[1]:,} states × {shape[2]} actions × {shape[0]} steps), "
-                f"over the limit of {MAX_ENTRIES:,}; use fewer bins, a shorter horizon, or OUDQN."
+                f"env needs a table of {entries:,} entries ({shape[1]:,} states × {shape[2]} actions × "
+                f"{shape[0]} steps), over the limit of {MAX_ENTRIES:,}; use fewer bins, a shorter horizon, or OUDQN."
             )
         self._settings()
         self._rngs = {purpose: stream(self.seed, purpose) for purpose in _STREAMS}
@@ -55,7 +56,7 @@ class TabularAgent(ABC):
         self._rule_state = first_state(self._rule, shape[2], self._rngs["exploration"])
         #: The ε of the latest step, which ``predict`` uses too.
         self.exploration_rate = schedule.sample(self.epsilon)[0]
-        self._q = np.full(shape, max_value) if max_value else np.zeros(shape)
+        self._q = np.full(shape, float(max_value)) if max_value else np.zeros(shape)
         self._counts = np.zeros(shape if counted else (0, 0, 0), np.int64)
         self._visits = np.zeros(0, np.int64)
         self._log = np.zeros(0, EPISODE)
@@ -179,7 +180,10 @@ class TabularAgent(ABC):
 
         def advance(amount: int) -> None:
             if progress["episodes"] == len(self._log):
-                self._log = np.concatenate([self._log, np.zeros(max(1024, len(self._log) // 2), EPISODE)])
+                # Zeros take no memory until they are written, and bytes copy faster than records.
+                longer = np.zeros(max(1024, 4 * len(self._log)), EPISODE)
+                longer.view(np.uint8)[: self._log.nbytes] = self._log.view(np.uint8)
+                self._log = longer
             room = len(self._log) - int(progress["episodes"])
             if unit == "steps":
                 return run(self._log, self.exploration_rate, min(amount, chunk), room)

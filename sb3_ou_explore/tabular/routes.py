@@ -12,7 +12,7 @@ import numpy as np
 
 from sb3_ou_explore.envs.inspection import mdp_of, step_limit
 from sb3_ou_explore.exploration.rule import Rule, checked_action, is_builtin, loop_form
-from sb3_ou_explore.jit import compile_for, hold, jitable
+from sb3_ou_explore.jit import bind, jitable
 from sb3_ou_explore.mdp.arrays import draw
 from sb3_ou_explore.tabular.learner import EPISODE, NO_STATE, Learner
 from sb3_ou_explore.tabular.states import States
@@ -38,16 +38,15 @@ def compiled_route(learner: Learner, exploring: Exploring, env: gym.Env, world_r
             f"env has arrays for {mdp.n_states} states and {mdp.n_actions} actions; mend its spaces to match."
         )
     world = mdp.start_cumulative, mdp.cumulative, mdp.next_states, mdp.rewards, mdp.terminated, step_limit(env) or 0
-    held = hold((learner, (rules, exploring.state, exploring.rng), world, world_rng))
-    arguments = held, np.zeros(0, EPISODE), 0.0, 0, 0
-    play = compile_for(_play(step), *arguments, what="the tabular loop", on_disk=is_builtin(exploring.rule))
-    return lambda *request: play(held, *request)
+    item = learner, (rules, exploring.state, exploring.rng), world, world_rng
+    arguments = item, np.zeros(0, EPISODE), 0.0, 0, 0
+    return bind(_play(step), *arguments, what="the tabular loop", on_disk=is_builtin(exploring.rule))
 
 
 @cache
 def _play(step: Callable[..., int]) -> Callable[..., None]:
     def play(held: Any, log: np.ndarray, epsilon: float, steps: int, episodes: int) -> None:
-        learner, (rules, rule_state, rule_rng), world, rng = held[0]
+        learner, (rules, rule_state, rule_rng), world, rng = held.item
         start, cumulative, next_states, rewards, terminated, limit = world
         progress, rule, n_actions = learner.progress[0], rules[0], learner.q.shape[2]
         episodes += progress.episodes
@@ -64,30 +63,26 @@ def _play(step: Callable[..., int]) -> Callable[..., None]:
             if progress.episodes == episodes:
                 break
 
-    play.__qualname__ += step.__qualname__
     return play
 
 
 def stepping_route(
     learner: Learner, exploring: Exploring, env: gym.Env, states: States, reset: Callable[[], Any]
 ) -> Route:
-    """Call ``env.step``. The rule runs as plain Python; choosing and learning are compiled."""
-    held, progress = hold(learner), learner.progress[0]
-    begin = compile_for(_begin, held, 0)
-    pick = compile_for(_choose, held, 0, what="the tabular update")
-    learn = compile_for(_observe, held, np.zeros(0, EPISODE), 0, 0.0, 0, False, False)
-    rule, rule_state, rng = exploring
-    n_actions, first_action = learner.q.shape[2], int(env.action_space.start)  # type: ignore[attr-defined]
+    """Call ``env.step``, with one call into compiled code before it and one after."""
+    progress, first_action = learner.progress[0], int(env.action_space.start)  # type: ignore[attr-defined]
+    begin, act = bind(_begin, learner, 0), _actor(learner, exploring)
+    learn = bind(_observe, learner, np.zeros(0, EPISODE), 0, 0.0, 0, False, False, what="the tabular update")
 
     def run(log: np.ndarray, epsilon: float, steps: int, episodes: int) -> None:
         over, number = progress["state"] == NO_STATE, states.number
         try:
             for _ in range(steps):
                 if over:
-                    begin(held, number(reset()))
-                action = pick(held, checked_action(rule.step(rule_state, n_actions, epsilon, over, rng), n_actions))
+                    begin(number(reset()))
+                action = act(epsilon, over)
                 observation, reward, terminated, truncated, _ = env.step(action + first_action)
-                over = learn(held, log, action, float(reward), number(observation), bool(terminated), bool(truncated))
+                over = learn(log, action, reward, number(observation), terminated, truncated)
                 episodes -= over
                 if not episodes:
                     break
@@ -98,13 +93,32 @@ def stepping_route(
     return run
 
 
+def _actor(learner: Learner, exploring: Exploring) -> Callable[[float, bool], int]:
+    """Return a function from ε, and whether an episode has just begun, to the action."""
+    (rule, state, rng), n_actions = exploring, learner.q.shape[2]
+    if rule.compiled:
+        step, rules = loop_form(rule)
+        return bind(_act(step), (learner, rules, state, rng), 0.0, False, on_disk=is_builtin(rule))
+    pick = bind(_choose, learner, 0)
+    return lambda epsilon, start: pick(checked_action(rule.step(state, n_actions, epsilon, start, rng), n_actions))
+
+
+@cache
+def _act(step: Callable[..., int]) -> Callable[..., int]:
+    def act(held: Any, epsilon: float, start: bool) -> int:
+        learner, rules, state, rng = held.item
+        return choose(learner, step(rules[0], state, learner.q.shape[2], epsilon, start, rng))
+
+    return act
+
+
 def _begin(held: Any, state: int) -> None:
-    begin_episode(held[0], state)
+    begin_episode(held.item, state)
 
 
 def _choose(held: Any, suggestion: int) -> int:
-    return choose(held[0], suggestion)
+    return choose(held.item, suggestion)
 
 
 def _observe(held: Any, log: np.ndarray, action: int, reward: float, state: int, terminated: bool, cut: bool) -> bool:
-    return observe(held[0], log, action, reward, state, terminated, cut)
+    return observe(held.item, log, action, reward, state, terminated, cut)

@@ -33,7 +33,7 @@ def clip_factor(table: np.ndarray, max_norm: float) -> np.float32:
             gradient, squares = floats(table[layer, GRADIENT + bias], size), ZERO
             for i in range(size):
                 squares += gradient[i] * gradient[i]
-            total += squares
+            total += squares  # type: ignore[assignment]
     factor = np.float32(max_norm / (math.sqrt(total) + 1e-6))
     return ONE if factor > ONE else factor
 

@@ -16,7 +16,7 @@ from sb3_ou_explore.deep.compiled.memory import GRADIENT, MEAN, ONLINE, SQUARE, 
 from sb3_ou_explore.deep.compiled.sampling import Sampler
 from sb3_ou_explore.deep.compiled.watch import Watch
 from sb3_ou_explore.deep.compiled.workspace import Layout, allocate
-from sb3_ou_explore.jit import compile_for, hold
+from sb3_ou_explore.jit import bind
 
 _ADAM_STATE = {"step": STEP, "exp_avg": MEAN, "exp_avg_sq": SQUARE}
 _tensor_flags = attrgetter("requires_grad", "_backward_hooks", "_post_accumulate_grad_hooks")
@@ -41,31 +41,30 @@ def layout_of(model: Any, batch_size: int) -> Layout:
 
 
 class Engine:
-    """The compiled greedy action and update for one layout. Call :meth:`bind` first, and again when a watch fails."""
+    """The compiled greedy action and update for one layout. Call :meth:`attach` first, and again when a watch fails."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self._space, self._owned = allocate(layout)
-        self._held = hold(self._space)
         self._observations = np.zeros((layout.n_envs, self._space.batch.observations.shape[1]), np.float32)
         self._sampler: Sampler | None = None
 
     @cached_property
     def _fill_greedy(self) -> Any:
         actions = np.zeros(0, np.int64)
-        return compile_for(kernels.fill_greedy, self._held, self._observations, actions, what="the greedy action")
+        return bind(kernels.fill_greedy, self._space, self._observations, actions, what="the greedy action")
 
     @cached_property
     def _update(self) -> Any:
-        return compile_for(kernels.update, self._held, False, False, *[0.0] * 5, what="the network update")
+        return bind(kernels.update, self._space, False, False, *[0.0] * 5, what="the network update")
 
-    def bind(self, model: Any, *, training: bool) -> None:
+    def attach(self, model: Any, *, training: bool) -> None:
         """Read the addresses of the online network and, for ``training``, of the target network and Adam's state."""
         online, target = conditions.networks(model)
         name, policy = conditions.family_of(model).net, model.policy
         self._parameters = self._point(model, online, ONLINE)
         self._observations_view = self._observations.reshape(model.n_envs, *model.observation_space.shape)
-        slots = [(vars(model), "policy"), (vars(model), name), (policy._modules, name), *_structure(online)]
+        slots: list[Any] = [(vars(model), "policy"), (vars(model), name), (policy._modules, name), *_structure(online)]
         slots += [(vars(owner), method) for owner in (policy, online) for method in ("predict", "_predict")]
         self.acting = Watch(slots, conditions.hook_dicts(list(online.modules())), self._parameters)
         self._training: Watch | None = None
@@ -98,7 +97,7 @@ class Engine:
         return tensors
 
     def can_train(self, batch_size: int) -> bool:
-        """Whether nothing that the update relies on has changed since :meth:`bind`."""
+        """Whether nothing that the update relies on has changed since :meth:`attach`."""
         return (
             self._training is not None
             and batch_size == self.layout.batch_size
@@ -110,7 +109,7 @@ class Engine:
 
     def fill_greedy(self, observations: np.ndarray, actions: np.ndarray) -> None:
         self._observations_view[...] = observations
-        self._fill_greedy(self._held, self._observations, actions)
+        self._fill_greedy(self._observations, actions)
 
     def train(self, model: Any, gradient_steps: int) -> float:
         """Take the gradient steps and return their mean loss."""
@@ -121,7 +120,7 @@ class Engine:
         for step in range(gradient_steps):
             self._sampler.sample(model.gamma)
             ends = step == 0, step == gradient_steps - 1
-            total += self._update(self._held, *ends, max_norm, group["lr"], *group["betas"], group["eps"])
+            total += self._update(*ends, max_norm, group["lr"], *group["betas"], group["eps"])
         if not all(map(is_, map(_gradient, self._parameters), self._gradients)):
             for parameter, gradient in zip(self._parameters, self._gradients, strict=True):
                 parameter.grad = gradient

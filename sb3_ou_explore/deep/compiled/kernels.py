@@ -20,7 +20,7 @@ def update(
 
     ``first`` and ``last`` mark the ends of a call to ``train``, between which nobody else touches the model.
     """
-    space = held[0]
+    space = held.item
     batch, targets, n_actions = space.batch, space.targets, space.n_actions
     n, n_quantiles = targets.shape
     if first:
@@ -32,7 +32,8 @@ def update(
         space.rows[row] = row
     features = encode(space, batch.observations, n)
     outputs = forward(space.table, ONLINE, space.use_tanh, features)
-    loss, values = 0.0, space.scratch[:n_quantiles]
+    loss: Any = 0.0
+    values = space.scratch[:n_quantiles]
     for row in range(n):
         taken = batch.actions[row]
         for quantile in range(n_quantiles):
@@ -52,7 +53,7 @@ def update(
 
 def fill_greedy(held: Any, observations: np.ndarray, actions: np.ndarray) -> None:
     """Replace each ``GREEDY`` in ``actions`` by the online network's best action."""
-    space, n = held[0], 0
+    space, n = held.item, 0
     for env in range(len(actions)):
         if actions[env] == GREEDY:
             space.rows[n] = env

@@ -30,7 +30,7 @@ def _pointer(_: Any, address: Any) -> Any:
 @vectorised
 def floats(address: int, shape: Any) -> np.ndarray:
     """The float32 array at ``address``."""
-    return carray(_pointer(address), shape)
+    return carray(_pointer(address), shape)  # type: ignore[call-arg]
 
 
 @vectorised

@@ -18,7 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 from sb3_ou_explore.deep.compiled import conditions
 from sb3_ou_explore.deep.compiled.engine import Engine, layout_of
-from sb3_ou_explore.deep.compiled.rollout import stepper
+from sb3_ou_explore.deep.compiled.rollout import stepper, store
 
 #: A model that runs on torch asks again after this many calls to ``train`` whether it still has to.
 RECHECK_INTERVAL = 100
@@ -31,25 +31,28 @@ class CompiledMixin(OffPolicyAlgorithm):
     compiled: bool
     _engine: Engine | None = None
     _recheck_in = 0
+    #: Whether to step and store without SB3's deep copies, which is so even where the update falls back to torch.
+    _lean = False
 
     def why_not_compiled(self) -> str | None:
         """Why the model trains through SB3's own code, or None if it uses the compiled update."""
         if not self.compiled:
             return "compiled=False"
-        stock = conditions.family_of(self).algorithm
-        for name in ("train", "collect_rollouts"):
-            if getattr(super(), name).__func__ is not getattr(stock, name):
-                return f"a base class has its own {name}"
+        if self._base_overrides("train"):
+            return "a base class has its own train"
         return next(conditions.obstacles(self), None)
 
-    def _bind(self, batch_size: int, *, training: bool) -> Engine | None:
+    def _base_overrides(self, name: str) -> bool:
+        return getattr(super(), name).__func__ is not getattr(conditions.family_of(self).algorithm, name)
+
+    def _attach(self, batch_size: int, *, training: bool) -> Engine | None:
         if self.why_not_compiled():
             self._engine, self._recheck_in = None, RECHECK_INTERVAL
             return None
         layout = layout_of(self, batch_size)
         if self._engine is None or self._engine.layout != layout:
             self._engine = Engine(layout)
-        self._engine.bind(self, training=training)
+        self._engine.attach(self, training=training)
         return self._engine
 
     def _blas_threads(self) -> AbstractContextManager[Any]:
@@ -57,7 +60,8 @@ class CompiledMixin(OffPolicyAlgorithm):
         return nullcontext() if self.why_not_compiled() else _blas().limit(limits=th.get_num_threads())
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
-        self._bind(self.batch_size, training=False)
+        self._attach(self.batch_size, training=False)
+        self._lean = self.compiled and not any(map(self._base_overrides, ("collect_rollouts", "_store_transition")))
         return super()._setup_learn(*args, **kwargs)
 
     def _fill_greedy(self, actions: np.ndarray) -> bool:
@@ -65,7 +69,7 @@ class CompiledMixin(OffPolicyAlgorithm):
         engine = self._engine
         if engine is None or not self.compiled or getattr(self.predict, "__func__", None) not in _STOCK_PREDICT:
             return False
-        if not engine.acting.holds() and (engine := self._bind(self.batch_size, training=False)) is None:
+        if not engine.acting.holds() and (engine := self._attach(self.batch_size, training=False)) is None:
             return False
         engine.fill_greedy(self._last_obs, actions)  # type: ignore[arg-type]
         return True
@@ -77,7 +81,7 @@ class CompiledMixin(OffPolicyAlgorithm):
         elif engine is None and self._recheck_in:
             self._recheck_in -= 1
         elif engine is None or not engine.can_train(batch_size):
-            engine = self._bind(batch_size, training=True)
+            engine = self._attach(batch_size, training=True)
         if engine is None:
             return super().train(gradient_steps, batch_size)
         self._update_learning_rate(self.policy.optimizer)
@@ -96,11 +100,13 @@ class CompiledMixin(OffPolicyAlgorithm):
         learning_starts: int = 0,
         log_interval: int | None = None,
     ) -> RolloutReturn:
-        """SB3's rollout, less the mode switch that an MLP ignores. Callbacks see the same local names."""
+        """SB3's rollout, with less overhead. Callbacks see the same local names."""
         by_steps = train_freq.unit is TrainFrequencyUnit.STEP and train_freq.frequency > 0
-        if self._engine is None or not self.compiled or not (by_steps or env.num_envs == 1 <= train_freq.frequency):
+        if not self._lean or not (by_steps or env.num_envs == 1 <= train_freq.frequency):
             arguments = env, callback, train_freq, replay_buffer, action_noise, learning_starts, log_interval
             return super().collect_rollouts(*arguments)
+        if self._engine is None:  # A plain MLP is the same in both modes.
+            self.policy.set_training_mode(False)
         step, num_collected_steps, num_collected_episodes = stepper(env), 0, 0
         callback.on_rollout_start()
         while (num_collected_steps if by_steps else num_collected_episodes) < train_freq.frequency:
@@ -123,8 +129,12 @@ class CompiledMixin(OffPolicyAlgorithm):
         callback.on_rollout_end()
         return RolloutReturn(num_collected_steps * env.num_envs, num_collected_episodes, True)
 
+    def _store_transition(self, replay_buffer: Any, *transition: Any) -> None:  # type: ignore[override]
+        if not (self._lean and store(self, replay_buffer, *transition)):
+            super()._store_transition(replay_buffer, *transition)
+
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_engine", "_recheck_in"]
+        return [*super()._excluded_save_params(), "_engine", "_recheck_in", "_lean"]
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_engine": None}  # A copy must not write through the original's addresses.

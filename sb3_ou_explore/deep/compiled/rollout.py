@@ -1,4 +1,4 @@
-"""Stepping a ``DummyVecEnv`` without its deep copies, which cost more than a small env and the network together."""
+"""Stepping and storing without SB3's deep copies, which cost more than a small env and the network together."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -6,9 +6,31 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 _IMMUTABLE = {bool, int, float, str, np.bool_, np.int64, np.float32, np.float64}
+
+
+def store(model: Any, buffer: Any, actions: Any, new_obs: Any, rewards: Any, dones: Any, infos: list[Any]) -> bool:
+    """Do what SB3's ``_store_transition`` does at a step that ends no episode, or return False."""
+    plain = type(buffer) in (ReplayBuffer, NStepReplayBuffer) and "add" not in vars(buffer)
+    if not plain or buffer.optimize_memory_usage or True in dones.tolist():
+        return False
+    if (normalizer := model._vec_normalize_env) is None:
+        before = model._last_original_obs = model._last_obs
+        after = new_obs
+    else:
+        before, after, rewards = model._last_original_obs, normalizer.old_obs.copy(), normalizer.old_reward
+        model._last_original_obs = after
+    model._last_obs, position = new_obs, buffer.pos
+    where = (position, ..., 0) if after.ndim == 1 else position  # A Discrete observation has an axis of its own there.
+    buffer.observations[where], buffer.next_observations[where] = before, after
+    buffer.actions[position, :, 0], buffer.rewards[position] = actions, rewards
+    buffer.dones[position] = buffer.timeouts[position] = 0
+    buffer.pos = (position + 1) % buffer.buffer_size
+    buffer.full = buffer.full or buffer.pos == 0
+    return True
 
 
 def stepper(env: VecEnv) -> Callable[[np.ndarray], Any]:

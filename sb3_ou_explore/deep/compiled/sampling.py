@@ -5,16 +5,18 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba.np.random.generator_core import next_uint32
 from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_ou_explore.deep.compiled.watch import Watch
 from sb3_ou_explore.deep.compiled.workspace import Batch
-from sb3_ou_explore.jit import compile_for, hold, jitable, vectorised
+from sb3_ou_explore.jit import bind, jitable
 
 _ARRAYS = "observations", "next_observations", "actions", "rewards", "dones", "timeouts"
 _METHODS = "sample", "_get_samples"
 _NO_STATISTICS = np.zeros(0)
+_global_bits = np.random.get_bit_generator  # type: ignore[attr-defined]
 
 
 class Sampler:
@@ -22,7 +24,7 @@ class Sampler:
 
     def __init__(self, model: Any, batch: Batch) -> None:
         buffer, self._normalizer, self._batch = model.replay_buffer, model._vec_normalize_env, batch
-        self._buffer, self._bits = buffer, np.random.get_bit_generator()
+        self._buffer, self._bits = buffer, _global_bits()
         slots = [(vars(model), "replay_buffer"), (vars(model), "_vec_normalize_env")]
         self._watch = Watch(slots + [(vars(buffer), name) for name in _ARRAYS + _METHODS])
         self._gather: Callable[..., None] | None = None
@@ -30,8 +32,8 @@ class Sampler:
             rows = buffer.buffer_size * buffer.n_envs
             flat = [getattr(buffer, name).reshape(rows, -1) for name in _ARRAYS]
             picks = np.zeros(len(batch.actions), np.int64)
-            self._held = hold((batch, picks, np.random.Generator(self._bits), buffer.n_envs, *flat))
-            self._gather = compile_for(_gather, self._held, 0, 0, 0, 0.0, *self._statistics(), what="the batch sampler")
+            item = batch, picks, np.random.Generator(self._bits), buffer.n_envs, *flat
+            self._gather = bind(_gather, item, 0, 0, 0, 0.0, *self._statistics(), what="the batch sampler")
 
     def _can_read_directly(self) -> bool:
         buffer, normalizer = self._buffer, self._normalizer
@@ -61,13 +63,13 @@ class Sampler:
         return *observations, *rewards
 
     def is_current(self) -> bool:
-        return self._watch.holds() and np.random.get_bit_generator() is self._bits
+        return self._watch.holds() and _global_bits() is self._bits
 
     def sample(self, gamma: float) -> None:
         buffer, batch = self._buffer, self._batch
         if self._gather:
             n_steps, gamma = (buffer.n_steps, buffer.gamma) if type(buffer) is NStepReplayBuffer else (1, gamma)
-            self._gather(self._held, buffer.size(), buffer.pos, n_steps, gamma, *self._statistics())
+            self._gather(buffer.size(), buffer.pos, n_steps, gamma, *self._statistics())
             return
         data = buffer.sample(len(batch.actions), env=self._normalizer)
         discounts = (1 - data.dones) * (gamma if data.discounts is None else data.discounts)
@@ -76,17 +78,16 @@ class Sampler:
             array[...] = tensor.numpy().reshape(array.shape)
 
 
-@vectorised
-def _randint(rng: np.random.Generator, bound: int) -> int:
-    """The number that ``np.random.randint(bound)`` would give: 32 bits, masked, and drawn again if too large."""
-    mask = 0
+@jitable
+def _add_randints(out: np.ndarray, rng: np.random.Generator, bound: int, scale: int) -> None:
+    """Add ``scale * np.random.randint(bound, size=len(out))``: 32 bits each, masked, and drawn again if too large."""
+    mask = filled = 0
     while mask < bound - 1:
         mask = 2 * mask + 1
-    while mask:
-        value = np.int64(rng.integers(0, 0xFFFFFFFF, dtype=np.uint32, endpoint=True)) & mask
-        if value < bound:
-            return int(value)
-    return 0
+    while mask and filled < len(out):
+        value = int(next_uint32(rng.bit_generator)) & mask
+        out[filled] += scale * value * (value < bound)
+        filled += value < bound
 
 
 @jitable
@@ -106,13 +107,12 @@ def _gather(
     reward_spread: float,
     reward_clip: float,
 ) -> None:
-    batch, picks, rng, n_envs, observations, next_observations, actions, rewards, dones, timeouts = held[0]
+    batch, picks, rng, n_envs, observations, next_observations, actions, rewards, dones, timeouts = held.item
     if not 0 < size * n_envs <= len(rewards):
         raise ValueError("The replay buffer is empty; call learn() before train().")
-    for row in range(len(picks)):  # SB3 draws all the positions, then all the envs.
-        picks[row] = _randint(rng, size) * n_envs
-    for row in range(len(picks)):
-        picks[row] += _randint(rng, n_envs)
+    picks[:] = 0
+    _add_randints(picks, rng, size, n_envs)  # SB3 draws all the positions, then all the envs.
+    _add_randints(picks, rng, n_envs, 1)
     newest = (position - 1) % (len(rewards) // n_envs)
     for row in range(len(picks)):
         first = last = picks[row]
