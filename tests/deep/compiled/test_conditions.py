@@ -1,0 +1,123 @@
+import copy
+
+import numpy as np
+import pytest
+import torch as th
+from stable_baselines3 import DQN
+from stable_baselines3.common.envs import BitFlippingEnv
+from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.dqn import MlpPolicy
+from torch import nn
+from torch.nn.utils import parametrize
+
+from sb3_ou_explore import OUDQN
+from tests.helpers import Toy
+
+
+class OwnExtractor(FlattenExtractor):
+    pass
+
+
+class OwnPolicy(MlpPolicy):
+    pass
+
+
+def adam(**kwargs):
+    return {"policy_kwargs": {"optimizer_class": th.optim.Adam, "optimizer_kwargs": kwargs}}
+
+
+def mlp(model, target=False):
+    return list(list(model.policy.children())[target].children())[-1]
+
+
+def assert_falls_back(model, reason):
+    """The next update is bit for bit SB3's own."""
+    reference = copy.deepcopy(model)
+    for each, train in ((model, type(model).train), (reference, type(model).__bases__[1].train)):
+        np.random.seed(0)
+        th.manual_seed(0)
+        train(each, 1, 8)
+    assert model._engine is None or not model.compiled
+    assert reason in model.why_not_compiled()
+    assert all(map(th.equal, model.policy.parameters(), reference.policy.parameters()))
+
+
+@pytest.mark.parametrize(
+    "kwargs, reason",
+    [
+        ({"compiled": False}, "compiled=False"),
+        ({"policy_kwargs": {"activation_fn": nn.ELU}}, "ELU"),
+        ({"policy_kwargs": {"features_extractor_class": OwnExtractor}}, "OwnExtractor"),
+        ({"policy_kwargs": {"optimizer_class": th.optim.AdamW}}, "AdamW"),
+        (adam(weight_decay=0.1), "weight_decay"),
+        (adam(amsgrad=True), "amsgrad"),
+        (adam(maximize=True), "maximize"),
+        (adam(betas=(th.tensor(0.9), th.tensor(0.99))), "tensors"),
+        ({"policy": "MultiInputPolicy", "env": BitFlippingEnv(3)}, "Dict"),
+    ],
+)
+def test_other_models_run_sb3s_code(make, kwargs, reason):
+    assert_falls_back(make(**{"env": Toy()} | kwargs).learn(40), reason)
+
+
+def transpose_memory(model):
+    mlp(model)[0].weight.data = mlp(model)[0].weight.data.t().contiguous().t()
+
+
+@pytest.mark.parametrize(
+    "change, reason",
+    [
+        (lambda model: setattr(model, "compiled", False), "compiled=False"),
+        (lambda model: mlp(model)[0].bias.requires_grad_(False), "frozen"),
+        (lambda model: mlp(model)[0].register_forward_hook(lambda *_: None), "hook"),
+        (lambda model: mlp(model, True)[1].register_forward_pre_hook(lambda *_: None), "hook"),
+        (lambda model: mlp(model)[2].register_full_backward_hook(lambda *_: None), "hook"),
+        (lambda model: mlp(model)[0].weight.register_hook(lambda _: None), "hook"),
+        (lambda model: model.policy.optimizer.register_step_post_hook(lambda *_: None), "hook"),
+        (lambda model: parametrize.register_parametrization(mlp(model)[0], "weight", nn.Tanh()), "plain Linear"),
+        (lambda model: mlp(model).append(nn.Dropout()), "plain Linear"),
+        (lambda model: mlp(model).__setitem__(1, nn.Sigmoid()), "Sigmoid"),
+        (lambda model: mlp(model, True).__setitem__(1, nn.Tanh()), "not built like"),
+        (lambda model: setattr(mlp(model)[1], "forward", th.sin), "replaced"),
+        (lambda model: model.policy.optimizer.add_param_group({"params": [th.zeros(1)]}), "one group"),
+        (lambda model: model.policy.optimizer.param_groups[0].update(weight_decay=0.5), "weight_decay"),
+        (transpose_memory, "contiguous"),
+    ],
+)
+def test_a_change_in_mid_run_is_noticed_at_once(make, change, reason):
+    model = make(Toy()).learn(40)
+    assert model.why_not_compiled() is None
+    change(model)
+    assert_falls_back(model, reason)
+
+
+@pytest.mark.parametrize("to, reason", [(th.float64, "float64"), ("meta", "not the CPU")])
+def test_other_dtypes_and_devices(make, to, reason):
+    model = make(Toy())
+    model.policy.to(to)
+    assert reason in model.why_not_compiled()
+
+
+def test_a_users_policy():
+    assert_falls_back(OUDQN(OwnPolicy, Toy()).learn(40), "OwnPolicy")
+
+
+def test_it_returns_to_the_compiled_update_when_the_obstacle_is_gone(make):
+    model, calls = make(Toy()), []
+    with nn.modules.module.register_module_forward_hook(lambda *_: calls.append(1)):
+        model.learn(40)
+    assert calls
+    assert model.learn(40, reset_num_timesteps=False)._engine is not None
+
+
+def test_a_base_classes_own_train_is_not_bypassed():
+    class Counting(DQN):
+        calls = 0
+
+        def train(self, *args, **kwargs):
+            self.calls += 1
+
+    class Both(OUDQN, Counting):
+        pass
+
+    assert Both("MlpPolicy", Toy(), learning_starts=0).learn(40).calls == 10

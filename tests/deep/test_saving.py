@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from stable_baselines3.common.env_util import make_vec_env
+
+from sb3_ou_explore import OUDQN
+from sb3_ou_explore.exploration import HanRule
+from tests.helpers import Sticky, Toy, python
+
+RANDOM = {"exploration_initial_eps": 1.0, "exploration_final_eps": 1.0}
+OBSERVATIONS = np.random.default_rng(0).normal(size=(50, 3))
+
+
+@pytest.fixture
+def saved(make, tmp_path):
+    make(Toy()).learn(120).save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize("seed", [0, None])
+@pytest.mark.parametrize("rule", ["ou", "ez", Sticky])
+def test_the_rule_and_the_noise_go_on_after_load(make, algorithm, rule, seed, tmp_path):
+    first, second = Toy(), Toy()
+    model = make(first, exploration=rule, reward_noise=1.0, seed=seed, **RANDOM).learn(100)
+    model.save(tmp_path / "model")
+    loaded = algorithm.load(tmp_path / "model", second).learn(100, reset_num_timesteps=False)
+    model.learn(100, reset_num_timesteps=False)
+    assert second.actions == first.actions[100:] != first.actions[:100]
+    np.testing.assert_array_equal(loaded.replay_buffer.rewards[:100], model.replay_buffer.rewards[100:200])
+
+
+def test_load_takes_and_checks_new_arguments(algorithm, saved):
+    def repeats(**kwargs):
+        env = Toy(length=1000)
+        algorithm.load(saved, env, learning_starts=1000, **kwargs).learn(1000)
+        return np.mean(np.diff(env.actions) == 0)
+
+    assert repeats(exploration_kwargs={"theta": 0.7}) < repeats() - 0.15
+    assert repeats(exploration="white") == pytest.approx(1 / 3, abs=0.05)
+    assert repeats(seed=5) != repeats() == repeats()
+    with pytest.raises(ValueError, match="theta=-1"):
+        algorithm.load(saved, exploration_kwargs={"theta": -1})
+    with pytest.raises(TypeError, match="did you mean exploration"):
+        algorithm.load(saved, exploraton="ez")
+
+
+def test_load_on_more_envs(algorithm, saved):
+    assert algorithm.load(saved, make_vec_env(Toy, 3)).learn(120, reset_num_timesteps=False).num_timesteps == 240
+
+
+def test_a_stock_zip_opens_and_trains_on(algorithm, tmp_path):
+    stock = algorithm.__bases__[1]("MlpPolicy", Toy(), batch_size=4).learn(120)
+    stock.save(tmp_path / "model")
+    ours = algorithm.load(tmp_path / "model", Toy())
+    np.testing.assert_array_equal(*(model.predict(OBSERVATIONS, deterministic=True)[0] for model in (ours, stock)))
+    assert ours.learn(120).why_not_compiled() is None
+
+
+def test_our_zip_opens_in_stock_sb3_without_this_package(tmp_path):
+    model = OUDQN("MlpPolicy", "MountainCar-v0", exploration=HanRule, reward_noise=1.0, seed=1).learn(200)
+    model.save(tmp_path / "model")
+    code = """
+import sys, warnings
+sys.modules["sb3_ou_explore"] = None
+import gymnasium as gym, numpy as np
+from stable_baselines3 import DQN
+warnings.simplefilter("error")
+model = DQN.load(sys.argv[1], gym.make("MountainCar-v0"))
+print(model.predict(np.random.default_rng(0).normal(size=(50, 3))[:, :2], deterministic=True)[0].tolist())
+model.learn(120)
+"""
+    assert python(code, tmp_path / "model").strip() == str(
+        model.predict(OBSERVATIONS[:, :2], deterministic=True)[0].tolist()
+    )

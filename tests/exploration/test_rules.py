@@ -1,0 +1,154 @@
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from sb3_ou_explore import GREEDY, Rule
+from sb3_ou_explore.exploration import RULES, HanRule, make_rule
+from sb3_ou_explore.exploration.explorer import Explorer
+from sb3_ou_explore.exploration.process import cdf_below
+from tests.helpers import CompiledSticky, Sticky
+
+
+def trace(name, epsilon, *, n_actions=3, n_envs=100, steps=20_000, episode=None, warm_up=False, **kwargs):
+    explorer = Explorer(make_rule(name, kwargs), n_actions, n_envs, seed=0)
+    rows = []
+    for step in range(steps):
+        explorer.episode_starts[:] = step % (episode or steps) == 0
+        rows.append(explorer.step(epsilon, warm_up)[0])
+    return np.array(rows)
+
+
+@pytest.mark.parametrize("epsilon", [0.05, 0.5])
+@pytest.mark.parametrize("name, episode", [("ou", None), ("ou", 5), ("white", None), ("ez", 500), ("ez", 5)])
+def test_epsilon_is_the_long_run_share(name, episode, epsilon):
+    actions = trace(name, epsilon, n_envs=30, steps=150_000, episode=episode)
+    assert np.mean(actions != GREEDY) == pytest.approx(epsilon, rel=0.07)
+
+
+@pytest.mark.parametrize("n_actions", [2, 5])
+@pytest.mark.parametrize("name", RULES)
+def test_actions_are_equally_likely(name, n_actions):
+    actions = trace(name, 0.9, n_actions=n_actions, steps=5000, episode=100)
+    actions = actions[actions != GREEDY]
+    np.testing.assert_allclose(np.bincount(actions) / len(actions), 1 / n_actions, rtol=0.08)
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_envs_are_independent(name):
+    actions = trace(name, 0.5, n_envs=40, episode=100)
+    assert np.corrcoef((actions != GREEDY).T)[np.triu_indices(40, 1)].mean() == pytest.approx(0, abs=0.02)
+    left, right = actions[:, :20], actions[:, 20:]
+    assert np.mean((left == right)[(left != GREEDY) & (right != GREEDY)]) == pytest.approx(1 / 3, abs=0.03)
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_epsilon_zero_never_explores_and_warm_up_always_does(name):
+    assert (trace(name, 0.0, steps=200) == GREEDY).all()
+    assert (trace(name, 0.0, steps=200, warm_up=True) != GREEDY).all()
+
+
+def test_ou_follows_a_hand_worked_trace():
+    # Both processes decay by 0.6 a step, so x ← 0.6·x + 0.8·ξ. With ε = 0.5 the test is g < 2/n + owed/100.
+    rule = make_rule("ou", {"theta": -math.log(0.6), "gate_theta": -math.log(0.6)})
+    noise = iter([1.5, 1.0, -1.0, 0.125, -1.0, -1.0, 1.0, 2.5])
+    state, rng = np.zeros(5), SimpleNamespace(standard_normal=lambda: next(noise))
+    assert rule.step(state, 2, 0.5, True, rng) == 0  # g = 1.5 < 2; the preferences become (0.8, −0.8).
+    assert rule.step(state, 2, 0.5, False, rng) == GREEDY  # g = 1 is not below 1 − 0.005.
+    assert rule.step(state, 2, 0.5, False, rng) == 1  # g = −0.2; the preferences become (−0.32, 0.32).
+    assert rule.step(state, 2, 0.5, True, rng) == GREEDY  # A fresh g = 2.5.
+    assert state == pytest.approx([1, 0, 2.5, -0.32, 0.32])
+
+
+def test_ou_takes_the_runner_up_with_the_stated_probability():
+    rule, rng = make_rule("ou", {"theta": 1e-12}), np.random.default_rng(0)
+    state = np.array([0, 0, 0, 1.0, 4.0, -9.0, 3.0])
+    shares = np.bincount([rule.step(state, 4, 1.0, False, rng) for _ in range(6000)]) / 6000
+    assert shares == pytest.approx([0, 2 / 3, 0, 1 / 3], abs=0.02)
+
+
+@pytest.mark.parametrize("theta", [0.02, 0.7])
+def test_ou_repeats_its_action_as_the_arcsine_law_says(theta):
+    actions = trace("ou", 1.0, n_actions=2, steps=2000, theta=theta)
+    assert np.mean(actions[1:] == actions[:-1]) == pytest.approx(0.5 + math.asin(math.exp(-theta)) / math.pi, abs=0.01)
+
+
+@given(st.floats(-10, 10), st.floats(0, 0.999))
+def test_the_shortcut_past_the_normal_cdf_changes_no_answer(x, level):
+    assert cdf_below(x, level) == (stats.norm.cdf(x) < level) or stats.norm.cdf(x) == pytest.approx(level)
+
+
+def test_han_follows_a_hand_worked_trace():
+    # With θ = 0.5, h ← h/2 + ξ.
+    rule, noise = HanRule(theta=0.5), iter([0.2, -0.3, 1.1, -0.4, -0.55])
+    state, rng = rule.initial_state(2, None), SimpleNamespace(standard_normal=lambda: next(noise))
+    for h, action in [(0.2, 1), (-0.2, 0), (1.0, GREEDY), (0.1, 1), (-0.5, GREEDY)]:
+        assert rule.step(state, 2, 0.25, True, rng) == action
+        assert state[0] == pytest.approx(h)
+
+
+@pytest.mark.parametrize("epsilon, share", [(0.1, 0.0787), (1.0, 0.6766)])
+def test_hans_epsilon_is_a_threshold(epsilon, share):
+    assert np.mean(trace("han", epsilon, steps=5000) != GREEDY) == pytest.approx(share, rel=0.02)
+
+
+def test_ez_burst_lengths_follow_the_truncated_zeta_law():
+    # Among a million actions, a change of action marks a new burst.
+    actions = trace("ez", 1.0, n_actions=10**6, n_envs=1, steps=60_000, max_duration=4).ravel()
+    lengths = np.diff(np.flatnonzero(np.diff(actions)))
+    np.testing.assert_allclose(
+        np.bincount(lengths)[1:] / len(lengths), stats.zipfian.pmf([1, 2, 3, 4], 2, 4), atol=0.01
+    )
+
+
+def test_ez_as_published_starts_bursts_at_rate_epsilon():
+    length = stats.zipfian.mean(2, 50)
+    share = np.mean(trace("ez", 0.1, steps=5000, max_duration=50, match_share=False) != GREEDY)
+    assert share == pytest.approx(0.1 * length / (0.1 * length + 0.9), rel=0.03)
+
+
+@given(st.sampled_from([*RULES, CompiledSticky]), st.integers(1, 9), st.floats(0, 1), st.integers(0, 2**32))
+def test_compiled_and_plain_rules_agree(name, n_actions, epsilon, seed):
+    compiled, plain = (Explorer(make_rule(name), n_actions, 1, seed) for _ in range(2))
+    for step in range(100):
+        compiled.episode_starts[:] = start = step % 7 == 0
+        assert compiled.step(epsilon)[0][0] == plain.rule.step(plain.states[0], n_actions, epsilon, start, plain.rng)
+
+
+def test_a_users_rule_runs_plain_with_its_arguments():
+    actions = trace(Sticky, 1.0, n_actions=2, n_envs=2, steps=5000, keep=0.8)
+    assert np.mean(actions[1:] == actions[:-1]) == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize("answer", [3, -2, 0.5])
+def test_a_rule_that_answers_out_of_range_is_stopped(answer):
+    class Broken(Rule):
+        def step(self, *_):
+            return answer
+
+    with pytest.raises(ValueError, match="must return GREEDY or an action"):
+        trace(Broken, 1.0)
+
+
+@pytest.mark.parametrize(
+    "name, kwargs, message",
+    [
+        ("pink", None, 'exploration=.pink. is unknown; choose "ou", "han", "white", "ez"'),
+        (dict, None, "subclass of Rule"),
+        ("ou", {"thetta": 0.1}, "'thetta'.*valid names are theta, gate_theta"),
+        ("white", {"theta": 0.1}, "takes none"),
+        ("ou", 0.1, "pass a dict"),
+        ("ou", {"theta": 0}, "theta=0"),
+        ("ou", {"gate_theta": math.nan}, "gate_theta=nan"),
+        ("han", {"theta": 2}, "below 2"),
+        ("ez", {"max_duration": 0}, "max_duration=0"),
+        ("ez", {"match_share": "false"}, "True or False"),
+    ],
+)
+def test_bad_rules_are_refused(name, kwargs, message):
+    with pytest.raises(ValueError, match=message):
+        make_rule(name, kwargs)

@@ -1,0 +1,150 @@
+import csv
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from distributed import LocalCluster
+
+from sb3_ou_explore import QLearning, compare, run_study
+from sb3_ou_explore.studies import training
+from sb3_ou_explore.studies.results import Results
+from tests.helpers import Toy
+
+QUIET = {"verbose": False, "jobs": 1}
+MIXED = {
+    "seeds": 2,
+    "timesteps": 300,
+    "evaluations": 2,
+    "eval_episodes": 2,
+    "tasks": {"lake": {"env": "FrozenLake-v1", "wrappers": ["sb3_ou_explore:RewardNoise(sigma=0.1)"]}},
+    "arms": {"table": {"agent": "q-learning"}, "net": {"settings": {"learning_starts": 50, "batch_size": 8}}},
+}
+
+
+def chain(arms=("ou",), **keys):
+    arms = {arm: {"settings": {"epsilon": 0.1 + index / 100}} for index, arm in enumerate(arms)}
+    tasks = {"chain": {"env": "ChainWorld-v0"}}
+    return {"agent": "q-learning", "timesteps": 2000, "seeds": 3, "tasks": tasks, "arms": arms} | keys
+
+
+def runs(out):
+    return {path.relative_to(out): path.read_bytes() for path in out.glob("runs/*/*.json")}
+
+
+def test_a_run_is_what_the_agent_does_alone(tmp_path):
+    cell = run_study(chain(first_seed=5), out=tmp_path, **QUIET).tasks["chain"]["ou"]
+    agent = QLearning("ChainWorld-v0", seed=6).learn(2000)
+    assert (cell.explored_share[1], cell.training_return[1]) == (agent.explored_share, agent.episode_returns.mean())
+    assert cell.settings["solved"] == pytest.approx(3.6)
+    assert cell.visits.sum() == 3 * 2000
+    assert cell.visits[0, 0] == cell.visits[0, -1] == 0
+
+
+def test_compare_finds_a_real_gain_and_writes_its_report(tmp_path, capsys):
+    results = compare("ChainWorld-v0", agent="q-learning", env_kwargs={"length": 21}, out=tmp_path, jobs=1)
+    assert "ou is better than white" in capsys.readouterr().out
+    pictures = {f"1-ChainWorld-v0-{name}.{kind}" for name in ("curves", "visits") for kind in ("png", "svg")}
+    tables = {"settings.json", "summary.csv", "runs.csv", "curves.csv", "training.csv"}
+    assert {path.name for path in results.folder.iterdir()} == pictures | tables
+    assert json.loads((results.folder / "settings.json").read_text())["versions"]["gymnasium"] == gym.__version__
+    assert Results(results.folder).verdicts == results.verdicts
+
+
+@pytest.mark.parametrize("agent", ["dqn", "qrdqn", "q-learning"])
+def test_a_factory_serves_scores_are_clean_and_equal_arms_are_called_so(agent, tmp_path):
+    def factory():
+        return Toy(gym.spaces.Tuple([gym.spaces.Discrete(2)] * 2), reward=lambda _: 1.0, length=2)
+
+    noise = [lambda env: gym.wrappers.TransformReward(env, lambda reward: 7 * reward), "sb3_ou_explore:RewardNoise"]
+    results = compare(factory, agent=agent, timesteps=40, seeds=2, wrappers=noise, out=tmp_path, **QUIET)
+    cell = results.tasks["factory"]["ez"]
+    assert set(cell.greedy.ravel()) == set(cell.training_return) == {2}
+    assert all("no clear difference" in verdict for verdict in results.verdicts)
+
+
+def test_an_env_without_a_time_limit_cannot_hang_a_study(tmp_path):
+    study = chain(tasks={"cliff": {"env": "CliffWalking-v1", "wrappers": [gym.Wrapper]}}, timesteps=1, seeds=1)
+    assert run_study(study, out=tmp_path, **QUIET).tasks["cliff"]["ou"].greedy.item() <= -1000
+
+
+def test_deep_runs_by_episodes_and_a_continuous_picture(tmp_path):
+    tasks = {"car": {"env": "MountainCar-v0", "episodes": 4, "max_episode_steps": 250, "evaluations": 2}}
+    cell = run_study(
+        {"tasks": tasks, "arms": {"a": {"settings": {"exploration": "white"}}}, "seeds": 1}, out=tmp_path, **QUIET
+    ).tasks["car"]["a"]
+    assert cell.steps.tolist() == [[500, 1000]]
+    assert cell.visits.sum() == 1000
+    assert cell.extent == pytest.approx([-1.2, 0.6, -0.07, 0.07])
+
+
+def test_results_do_not_depend_on_the_workers(tmp_path):
+    np.random.seed(0)
+    run_study(MIXED, out=tmp_path / "one", **QUIET)
+    assert np.random.random() == np.random.RandomState(0).random()
+    run_study(MIXED, out=tmp_path / "two", verbose=False, jobs=2)
+    with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster:
+        with cluster.get_client() as client:  # The worker sees another disk, as far as a relative path goes.
+            client.run(os.chdir, tmp_path / "one")
+        run_study(MIXED, out=os.path.relpath(tmp_path / "dask"), verbose=False, cluster=cluster.scheduler_address)
+    assert len(runs(tmp_path / "one")) == 4
+    assert runs(tmp_path / "one") == runs(tmp_path / "two") == runs(tmp_path / "dask")
+
+
+def test_a_killed_study_resumes_to_the_results_of_an_unbroken_one(tmp_path):
+    study = chain(timesteps=10**6, seeds=20)
+    code = f"from sb3_ou_explore import run_study; run_study({study}, out={str(tmp_path / 'killed')!r}, jobs=1)"
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as process:
+        while len(runs(tmp_path / "killed")) < 2 and process.poll() is None:
+            time.sleep(0.005)
+        process.send_signal(signal.SIGKILL)
+    kept = {path: path.stat().st_mtime_ns for path in tmp_path.glob("killed/runs/*/*.json")}
+    assert 2 <= len(kept) < 20
+    resumed, unbroken = (run_study(study, out=tmp_path / name, **QUIET) for name in ("killed", "unbroken"))
+    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+    assert (resumed.folder / "curves.csv").read_bytes() == (unbroken.folder / "curves.csv").read_bytes()
+
+
+def test_other_settings_get_other_files_and_only_missing_runs_are_done(tmp_path, monkeypatch):
+    first = run_study(chain(), out=tmp_path, **QUIET)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    assert run_study(chain(settings={"gamma": 0.5}), out=tmp_path, **QUIET).folder != first.folder
+    assert len(runs(tmp_path)) == 6
+    assert before == {path: path.read_bytes() for path in before}
+    next(path for path in before if path.name == "1.json").write_text("{half")
+    seeds, real = [], training.run
+    monkeypatch.setattr(training, "run", lambda cell, seed: seeds.append(seed) or real(cell, seed))
+    run_study(chain(), seeds=4, out=tmp_path, **QUIET)
+    assert seeds == [1, 3]
+
+
+@pytest.mark.parametrize("crash, message", [(False, "RuntimeError: the wheel came off"), (True, "its process crashed")])
+def test_a_failed_run_is_reported_and_the_rest_finish(crash, message, tmp_path):
+    tasks = {"t": {"env": "tests.studies.toys:Fragile-v0", "env_kwargs": {"crash": crash}}}
+    results = run_study(chain(tasks=tasks), out=tmp_path, verbose=False, jobs=1 + crash)
+    assert results.tasks["t"]["ou"].seeds == [0, 2]
+    assert len(results.failures) == 1
+    assert f"seed 1: {message}" in results.failures[0]
+
+
+def test_names_stay_text(tmp_path, capsys):
+    names = ["=1+1", r"$\oops$", "[/red]", '_a,"b"<c>']
+    study = chain(names, name="../up", tasks={"../$^$": {"env": "ChainWorld-v0"}}, seeds=1)
+    results = run_study(study, out=tmp_path / "out", jobs=1)
+    with (results.folder / "runs.csv").open(encoding="utf-8", newline="") as file:
+        assert [row["arm"] for row in csv.DictReader(file)] == ["'=1+1", *names[1:]]
+    assert "[/red]" in capsys.readouterr().out
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert "_a," in next(results.folder.glob("*curves.svg")).read_text()
+
+
+def test_the_noise_figure_has_the_closed_form(tmp_path):
+    with (run_study("han-noise", out=tmp_path).folder / "summary.csv").open() as file:
+        values = {(row["noise"], row["steps"]): float(row["value"]) for row in csv.DictReader(file)}
+    assert (values["OU", "2"], values["white", "2"]) == pytest.approx((np.exp(-0.6), 0), abs=0.03)
+    assert values["white", "100"] == pytest.approx(np.sqrt(50 * np.pi), rel=0.15)

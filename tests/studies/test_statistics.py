@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+from sb3_ou_explore.studies.results import CellResult
+from sb3_ou_explore.studies.statistics import estimate, interquartile_mean, p_value
+from sb3_ou_explore.studies.tables import format_metric
+
+
+def test_the_interquartile_mean_drops_both_quarters():
+    assert estimate([-100, 0, 1, 2, 3, 10, 20, 900], interquartile_mean).value == 4
+
+
+def test_bootstrap_intervals():
+    # Of the 27 resamples of (0, 0, 3), 8 have mean 0 and one, or 3.7%, has mean 3.
+    assert estimate([0, 0, 3]) == (1, 0, 3)
+    assert estimate([4, 4, 4]) == (4, 4, 4)
+    assert np.isnan(estimate([4]).low)
+    mean, low, high = estimate(np.tile([[-1, 0], [1, 4]], (200, 1)))
+    np.testing.assert_allclose([mean - low, high - mean], [[1.96 / 20, 1.96 * 2 / 20]] * 2, rtol=0.1)
+
+
+def test_the_permutation_test_counts_splits():
+    # Of the 20 ways to split six values in two, this one and its mirror image are the most extreme.
+    assert p_value(np.array([1, 2, 3.0]), np.array([7, 8, 9.0])) == pytest.approx(2 / 20)
+    assert p_value(np.full(20, 0.3), np.full(20, 0.1 + 0.2)) == 1
+
+
+def test_the_metrics_of_a_cell():
+    settings = {"solved": 5, "checkpoints": [10, 20, 40]}
+    greedy, unused = np.array([[0, 6, 2], [0, 0, 4], [8, 8, 8.0]]), np.zeros(3)
+    cell = CellResult(settings, [0, 1, 2], np.tile([10, 20, 40], (3, 1)), greedy, *[unused] * 4, None, [])
+    assert cell.per_seed["mean_return"].tolist() == [2.5, 2, 8]
+    assert cell.per_seed["solved"].tolist() == [1, 0, 1]
+    assert cell.per_seed["steps_to_solve"].tolist() == [20, 40, 10]
+    assert (format_metric(cell, "solved"), format_metric(cell, "steps_to_solve")) == ("67%", "20 [10, 40]")

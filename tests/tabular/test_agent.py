@@ -1,0 +1,173 @@
+import _thread
+import threading
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from hypothesis import given
+from hypothesis import strategies as st
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
+
+from sb3_ou_explore import UCBQ, FiniteEnv, FiniteMDP, QLearning
+from sb3_ou_explore.tabular.states import States
+from tests.helpers import CompiledSticky, Sticky, Toy, python
+
+AGENTS = [
+    *((QLearning, {"exploration": rule}) for rule in ("ou", "han", "white", "ez", CompiledSticky)),
+    (QLearning, {"reward_noise": 0.5, "epsilon": lambda remaining: remaining}),
+    (UCBQ, {}),
+    (UCBQ, {"horizon": 12, "epsilon": 0.1, "reward_noise": 1.0}),
+]
+
+
+@pytest.mark.parametrize("name", ["ChainWorld-v0", "RiverSwim-v0", "FrozenLake-v1", "Taxi-v4"])
+@pytest.mark.parametrize("agent_class, kwargs", AGENTS)
+def test_the_compiled_route_and_env_step_agree_exactly(agent_class, kwargs, name):
+    compiled, stepping = (agent_class(env, seed=1, **kwargs).learn(2000) for env in (name, gym.Wrapper(gym.make(name))))
+    assert compiled.why_not_compiled() is None
+    assert "Wrapper" in stepping.why_not_compiled()
+    np.testing.assert_array_equal(compiled.q_table, stepping.q_table)
+    np.testing.assert_array_equal(compiled.episode_returns, stepping.episode_returns)
+
+
+def test_a_users_plain_rule_gives_what_its_compiled_form_does():
+    plain, compiled = (QLearning("Taxi-v4", exploration=rule, seed=0).learn(1000) for rule in (Sticky, CompiledSticky))
+    assert "compiled = True" in plain.why_not_compiled()
+    np.testing.assert_array_equal(plain.q_table, compiled.q_table)
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper])
+@given(st.integers(0, 300))
+def test_a_split_run_equals_an_unbroken_one(wrap, first):
+    whole, split = (QLearning(wrap(gym.make("RiverSwim-v0")), epsilon=0.5, reward_noise=1, seed=0) for _ in range(2))
+    split.learn(first).predict([0, 1, 2])
+    np.testing.assert_array_equal(whole.learn(300).q_table, split.learn(300 - first, reset_num_timesteps=False).q_table)
+    assert split.num_timesteps == 300
+
+
+def test_learning_by_episodes_logs_what_monitor_does():
+    env = Monitor(gym.make("ChainWorld-v0"))
+    agent = QLearning(env, seed=0).learn(total_episodes=1500)
+    assert agent.episode_returns.tolist() == env.get_episode_rewards()
+    assert agent.episode_lengths.tolist() == env.get_episode_lengths()
+    assert len(agent.episode_returns) == 1500
+
+
+def test_schedule_callback_and_progress_bar(capsys):
+    seen = []
+
+    def callback(agent):
+        seen.append((agent.num_timesteps, agent.exploration_rate))
+        return len(seen) < 3 and None
+
+    agent = QLearning("Taxi-v4", epsilon=lambda remaining: remaining / 2, exploration="white", seed=0)
+    agent.learn(100_000, callback, callback_at=25_000, progress_bar=True)
+    np.testing.assert_allclose(seen, [(25_000, 0.375), (50_000, 0.25), (75_000, 0.125)], atol=0.001)
+    assert agent.explored_share == pytest.approx(0.3125, abs=0.01)
+    assert "75%" in capsys.readouterr().err
+
+
+def test_an_episode_that_never_ends_cannot_hang_learning():
+    with pytest.raises(ValueError, match="TimeLimit"):
+        QLearning(FiniteEnv(FiniteMDP([[[0]]], 1, 0), step_limit=None)).learn(total_episodes=1)
+    assert len(QLearning("CliffWalking-v1", epsilon=0).learn(total_episodes=50).episode_returns) == 50
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper])
+def test_ctrl_c_keeps_what_was_learned(wrap):
+    agent = UCBQ(wrap(gym.make("ChainWorld-v0")), seed=0).learn(1)
+    threading.Timer(0.3, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        agent.learn(10**12)
+    assert agent.predict(3, deterministic=True)[0] == 1
+    assert agent.learn(10).num_timesteps == 10
+
+
+def test_spaces_that_do_not_start_at_zero():
+    env = Toy(spaces.Discrete(2, start=5), spaces.Discrete(3, start=-1), reward=lambda action: float(action == -1))
+    agent = QLearning(env, gamma=0, epsilon=1.0, seed=0).learn(1000)
+    assert agent.predict([5, 6], deterministic=True)[0].tolist() == [-1, -1]
+
+
+def test_blackjack():
+    agent = QLearning("Blackjack-v1", seed=0).learn(500)
+    assert agent.q_table.shape == (704, 2)
+    agent.q_table[14 * 22 + 10 * 2] = 0, 9
+    assert agent.predict((14, 10, 0), deterministic=True) == (1, None)
+    assert agent.predict([(14, 10, 0), (0, 0, 0)], deterministic=True)[0].tolist() == [1, 0]
+    assert -1 <= evaluate_policy(agent, Monitor(gym.make("Blackjack-v1")))[0] <= 1
+
+
+LEAVES = st.one_of(
+    st.builds(spaces.Discrete, st.integers(1, 5), start=st.integers(-3, 3)),
+    st.builds(spaces.MultiBinary, st.sampled_from([1, 3, (2, 2)])),
+    st.lists(st.integers(1, 4), min_size=1, max_size=3).map(lambda n: spaces.MultiDiscrete(n, start=n)),
+)
+
+
+@given(LEAVES | st.lists(LEAVES, min_size=1, max_size=3).map(spaces.Tuple))
+def test_state_numbers_are_one_to_one_and_the_same_in_a_batch(space):
+    space.seed(0)
+    states, samples = States.of(space), [space.sample() for _ in range(30)]
+    numbers = [states.number(sample) for sample in samples]
+    assert numbers == states.numbers(samples).tolist() == [states.numbers(sample) for sample in samples]
+    assert all(0 <= number < states.count for number in numbers)
+    assert len(set(numbers)) == len({spaces.flatten(space, sample).tobytes() for sample in samples})
+
+
+def test_a_prediction_can_go_straight_into_step():
+    env = gym.make("FrozenLake-v1")
+    action, _ = UCBQ(env).predict(env.reset()[0])
+    assert type(action) is int
+    assert env.step(action)[0] in (0, 1, 4)
+
+
+def test_evaluate_policy_follows_a_step_indexed_table():
+    agent = UCBQ("ChainWorld-v0", horizon=5)
+    agent.q_table[0, :, 0] = agent.q_table[1:, :, 1] = 9  # One step left, then right.
+    assert evaluate_policy(agent, Monitor(gym.make("ChainWorld-v0")), 3, return_episode_rewards=True) == (
+        [4] * 3,
+        [5] * 3,
+    )
+
+
+@pytest.mark.parametrize("agent_class", [QLearning, UCBQ])
+@pytest.mark.parametrize(
+    "observation, reward, message", [(0, np.nan, "NaN"), (7, 9.0, "outside"), (0.5, 9.0, "outside")]
+)
+def test_a_bad_step_leaves_the_table_as_it_was(agent_class, observation, reward, message):
+    env = Toy(spaces.Discrete(2), reward=float)
+    agent = agent_class(env).learn(50)
+    before, env.step = agent.q_table.copy(), lambda _: (observation, reward, False, False, {})
+    with pytest.raises(ValueError, match=message):
+        agent.learn(5)
+    np.testing.assert_array_equal(agent.q_table, before)
+
+
+@pytest.mark.parametrize(
+    "call, message",
+    [
+        (lambda: QLearning("CartPole-v1"), "Discretize"),
+        (lambda: QLearning(Toy(spaces.Discrete(2), spaces.MultiDiscrete([2, 3]))), "Discrete action space"),
+        (lambda: QLearning(Toy(spaces.MultiBinary(70))), "3,541,774,862,152,233,910,272 entries"),
+        (lambda: UCBQ("Taxi-v4", horizon=10**6), "3,000,000,000 entries"),
+        (lambda: UCBQ("Taxi-v4", gamma=1), "needs a horizon"),
+        (lambda: UCBQ("Taxi-v4", c=-1), "c=-1"),
+        (lambda: QLearning("Taxi-v4", epsilon=lambda _: 2), r"epsilon\(1\)=2"),
+        (lambda: QLearning("Taxi-v4", ties="last"), "ties='last'"),
+        (lambda: QLearning("Taxi-v4", reward_noise=-1), "reward_noise=-1"),
+        (lambda: QLearning("Taxi-v4").predict(-1), "outside"),
+        (lambda: QLearning("Taxi-v4").set_env("FrozenLake-v1"), "not the agent's"),
+        (lambda: QLearning("Taxi-v4").learn(5, total_episodes=5), "one of them"),
+    ],
+)
+def test_bad_input_is_refused(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_tabular_agents_load_without_torch():
+    code = "import sys, sb3_ou_explore as s; s.UCBQ('ChainWorld-v0').learn(10); print('torch' in sys.modules)"
+    assert python(code).strip() == "False"

@@ -1,0 +1,63 @@
+import json
+import sys
+
+import pytest
+
+from sb3_ou_explore.cli import main
+from tests.helpers import python
+
+
+def test_compare_passes_arguments_settings_and_wrappers(tmp_path, capsys):
+    command = "compare MountainCar-v0 --agent q-learning --seeds 2 --timesteps 1e2 --jobs 1 --max-episode-steps 5"
+    command += " --env-kwargs goal_velocity=0.01 --settings ties=first exploration_kwargs.theta=0.2"
+    assert main([*command.split(), "--wrappers", "sb3_ou_explore:Discretize(bins=[3, 4])", "--out", str(tmp_path)]) == 0
+    assert "no clear difference between ou and white" in capsys.readouterr().out
+    ou, white, _ = json.loads(next(tmp_path.glob("*/settings.json")).read_text())["cells"]
+    assert ou["env_kwargs"] == {"goal_velocity": 0.01}
+    assert ou["settings"] == {"ties": "first", "exploration": "ou", "exploration_kwargs": {"theta": 0.2}}
+    assert white["settings"] == {"ties": "first", "exploration": "white"}
+
+
+def test_list_copy_and_run(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert [
+        main(command.split()) for command in ("list", "copy han-chain", "run han-chain.toml --seeds 1 --jobs 1")
+    ] == [0] * 3
+    assert "poster-taxi" in capsys.readouterr().out
+    assert len(list(tmp_path.glob("results/runs/*/0.json"))) == 3
+    (tmp_path / "han-chain.toml").write_text("mine")
+    assert main(["copy", "han-chain"]) == 2
+    assert (tmp_path / "han-chain.toml").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "command, message",
+    [
+        ("compare Nowhere-v0", "Nowhere"),
+        ("compare no_module:Env-v0", "no_module"),
+        ("compare Pendulum-v1", "Discrete action space"),
+        ("compare CartPole-v1 --agent q-learning", "Discretize"),
+        ("compare CartPole-v1 --settings learning_rat=1", "did you mean 'learning_rate'"),
+        ("compare CartPole-v1 --env-kwargs size", "name=value"),
+        ("compare CartPole-v1 --env-kwargs size=3", "'size'"),
+        ("compare CartPole-v1 --seeds 0", "seeds=0"),
+        ("run han-chian", "han-chain"),
+        ("run han-chain --cluster tcp://127.0.0.1:1", "dask extra"),
+    ],
+)
+def test_bad_input_gets_one_line_and_writes_nothing(command, message, tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert main([*command.split(), "--out", str(tmp_path)]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_failed_run_gives_status_1(tmp_path):
+    command = "compare tests.studies.toys:Fragile-v0 --agent q-learning --seeds 2 --timesteps 1 --jobs 1 --out"
+    assert main([*command.split(), str(tmp_path)]) == 1
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, sb3_ou_explore.cli; print({'torch', 'numba', 'scipy', 'matplotlib'} & sys.modules.keys())"
+    assert python(code).strip() == "set()"
