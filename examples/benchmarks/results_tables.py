@@ -1,0 +1,74 @@
+"""The manual's tables and overview picture, from a study's report folder."""
+
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+import tyro
+from matplotlib.figure import Figure
+from scipy import stats
+
+from sb3_ou_explore.studies import plots
+from sb3_ou_explore.studies.results import CellResult, Results
+from sb3_ou_explore.studies.statistics import p_value
+from sb3_ou_explore.studies.tables import format_metric
+
+
+def table(results: Results, metric: str) -> None:
+    """A row for each task. A mark shows where an arm's mean clearly differs from the first arm's."""
+    arms = list(next(iter(results.tasks.values())))
+    print(f"\n{metric}\n\n| task | {' | '.join(arms)} |\n|---|{'--:|' * len(arms)}")
+    for task, cells in results.tasks.items():
+        first, entries = cells[arms[0]].per_seed[metric], []
+        for cell in cells.values():
+            clear = metric == "mean_return" and p_value(first, cell.per_seed[metric]) < 0.05
+            mark = (" ▲" if cell.per_seed[metric].mean() > first.mean() else " ▼") if clear else ""
+            entries.append(format_metric(cell, metric) + mark)
+        print(f"| {task} | {' | '.join(entries)} |")
+
+
+def speed_up(pairs: list[tuple[CellResult, CellResult]]) -> str:
+    """The geometric mean over tasks of the ratio of median steps to solve, resampling the seeds of every cell."""
+
+    def ratio(*samples: np.ndarray, axis: int) -> np.ndarray:
+        medians = np.log([np.median(sample, axis=axis) for sample in samples])
+        return np.exp(np.mean(medians[1::2] - medians[::2], axis=0))
+
+    samples = [cell.per_seed["steps_to_solve"] for pair in pairs for cell in pair]
+    low, high = stats.bootstrap(samples, ratio, method="percentile", rng=np.random.default_rng(0)).confidence_interval
+    return f"{ratio(*samples, axis=0):.2f}× [{low:.2f}, {high:.2f}]"
+
+
+def overview(results: Results, path: Path, tasks: tuple[str, ...]) -> None:
+    chosen = {task: cells for task, cells in results.tasks.items() if not tasks or task in tasks}
+    columns = min(len(chosen), 3 if len(chosen) < 7 else 4)
+    rows = -(-len(chosen) // columns)
+    with mpl.rc_context(plots.STYLE):
+        figure = Figure(figsize=(max(6, 3.4 * columns), 0.5 + 2.8 * rows), layout="constrained")
+        for index, (task, cells) in enumerate(chosen.items(), 1):
+            lines = plots.draw_curves(figure.add_subplot(rows, columns, index, title=task), cells)
+        figure.legend(lines, list(cells), loc="outside lower center", ncols=len(cells), frameon=False)
+        figure.savefig(path, dpi=90)
+
+
+def main(
+    folder: tyro.conf.Positional[Path],
+    metrics: tuple[str, ...] = ("mean_return", "steps_to_solve", "solved", "explored_share"),
+    picture: Path | None = None,
+    tasks: tuple[str, ...] = (),
+) -> None:
+    """Print the tables and the first arm's speed-ups, and draw ``picture``. ``tasks`` narrows those two."""
+    results = Results(folder)
+    for metric in metrics:
+        table(results, metric)
+    chosen = [cells for task, cells in results.tasks.items() if not tasks or task in tasks]
+    first, *rivals = chosen[0]
+    print()
+    for rival in rivals:
+        print(f"steps to solve, {rival} ÷ {first}: {speed_up([(cells[first], cells[rival]) for cells in chosen])}")
+    if picture:
+        overview(results, picture, tasks)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
