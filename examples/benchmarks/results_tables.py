@@ -14,11 +14,11 @@ from sb3_ou_explore.studies.statistics import p_value
 from sb3_ou_explore.studies.tables import format_metric
 
 
-def table(results: Results, metric: str) -> None:
+def table(chosen: dict[str, dict[str, CellResult]], metric: str) -> None:
     """A row for each task. A mark shows where an arm's mean clearly differs from the first arm's."""
-    arms = list(next(iter(results.tasks.values())))
+    arms = list(next(iter(chosen.values())))
     print(f"\n{metric}\n\n| task | {' | '.join(arms)} |\n|---|{'--:|' * len(arms)}")
-    for task, cells in results.tasks.items():
+    for task, cells in chosen.items():
         first, entries = cells[arms[0]].per_seed[metric], []
         for cell in cells.values():
             clear = metric == "mean_return" and p_value(first, cell.per_seed[metric]) < 0.05
@@ -39,8 +39,7 @@ def speed_up(pairs: list[tuple[CellResult, CellResult]]) -> str:
     return f"{ratio(*samples, axis=0):.2f}× [{low:.2f}, {high:.2f}]"
 
 
-def overview(results: Results, path: Path, tasks: tuple[str, ...]) -> None:
-    chosen = {task: cells for task, cells in results.tasks.items() if not tasks or task in tasks}
+def overview(chosen: dict[str, dict[str, CellResult]], path: Path) -> None:
     columns = min(len(chosen), 3 if len(chosen) < 7 else 4)
     rows = -(-len(chosen) // columns)
     with mpl.rc_context(plots.STYLE):
@@ -55,19 +54,23 @@ def main(
     folder: tyro.conf.Positional[Path],
     metrics: tuple[str, ...] = ("mean_return", "steps_to_solve", "solved", "explored_share"),
     picture: Path | None = None,
-    tasks: tuple[str, ...] = (),
+    without: tuple[str, ...] = (),
 ) -> None:
-    """Print the tables and the first arm's speed-ups, and draw ``picture``. ``tasks`` narrows those two."""
-    results = Results(folder)
+    """Print the tables and the first arm's speed-ups, and draw ``picture``, leaving out the tasks and arms named."""
+    chosen = {
+        task: {arm: cell for arm, cell in cells.items() if arm not in without}
+        for task, cells in Results(folder).tasks.items()
+        if task not in without
+    }
     for metric in metrics:
-        table(results, metric)
-    chosen = [cells for task, cells in results.tasks.items() if not tasks or task in tasks]
-    first, *rivals = chosen[0]
+        table(chosen, metric)
+    first, *rivals = next(iter(chosen.values()))
     print()
     for rival in rivals:
-        print(f"steps to solve, {rival} ÷ {first}: {speed_up([(cells[first], cells[rival]) for cells in chosen])}")
+        pairs = [(cells[first], cells[rival]) for cells in chosen.values()]
+        print(f"steps to solve, {rival} ÷ {first}: {speed_up(pairs)}")
     if picture:
-        overview(results, picture, tasks)
+        overview(chosen, picture)
 
 
 if __name__ == "__main__":

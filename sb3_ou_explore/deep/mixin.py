@@ -104,8 +104,8 @@ class OUMixin(CompiledMixin):
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> Self:
-        """As in SB3, with 100,000 steps by default. TensorBoard runs are named ``OUDQN`` or ``OUQRDQN``."""
-        name = ("OUQRDQN" if isinstance(self, QRDQN) else "OUDQN") if tb_log_name is None else tb_log_name
+        """As in SB3, with 100,000 steps by default. ``tb_log_name`` defaults to the stock class's."""
+        name = ("QRDQN" if isinstance(self, QRDQN) else "DQN") if tb_log_name is None else tb_log_name
         with self._blas_threads():
             return super().learn(total_timesteps, callback, log_interval, name, reset_num_timesteps, progress_bar)
 

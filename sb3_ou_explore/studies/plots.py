@@ -75,7 +75,8 @@ def _visits(task: str, arms: dict[str, CellResult]) -> Figure:
     norm, flat = LogNorm(positive.min(), max(positive.max(), 2 * positive.min())), len(grids[0]) == 1
     columns = 1 if flat else min(len(arms), 3)
     rows = -(-len(arms) // columns)
-    figure = Figure(figsize=(10, 1.2 + rows * (0.8 if flat else 2.7)), layout="constrained")
+    figure = Figure(figsize=(10, 1.2 + rows * (0.8 if flat else 3.0)), layout="constrained")
+    figure.get_layout_engine().set(hspace=0.06)  # type: ignore[call-arg,union-attr]
     panels = figure.subplots(rows, columns, squeeze=False).ravel()
     for axes, (arm, cell), share in zip(panels, arms.items(), shares, strict=False):
         shown: Any = {"extent": cell.extent or None, "aspect": "auto" if flat or cell.extent else "equal"}
@@ -90,5 +91,5 @@ def _visits(task: str, arms: dict[str, CellResult]) -> Figure:
     for axes in panels[len(arms) :]:
         axes.set_visible(False)
     figure.colorbar(image, ax=panels, label="share of training steps", format="%g")
-    figure.suptitle(f"{task}: where each arm acted (white: never)")
+    figure.suptitle(f"{task}: where each arm acted (blank: never)")
     return figure

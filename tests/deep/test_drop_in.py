@@ -61,7 +61,7 @@ def test_callbacks_tensorboard_and_progress_bar(make, tmp_path):
         Toy(), tensorboard_log=str(tmp_path), exploration="white", exploration_final_eps=0.3, exploration_fraction=0.01
     )
     model.learn(1000, [evaluation, CheckpointCallback(500, tmp_path)], progress_bar=True)
-    events = EventAccumulator(str(tmp_path / f"{type(model).__name__}_1")).Reload()
+    events = EventAccumulator(str(tmp_path / f"{type(model).__bases__[1].__name__}_1")).Reload()
     assert {"rollout/exploration_rate", "train/loss", "eval/mean_reward"} <= set(events.Tags()["scalars"])
     assert events.Scalars("rollout/explored_share")[-1].value == pytest.approx(0.31, abs=0.04)
     assert type(model).load(tmp_path / "rl_model_500_steps").num_timesteps == 500

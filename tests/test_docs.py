@@ -1,0 +1,63 @@
+"""The README, the manual and the examples, run as a user would."""
+
+import re
+import runpy
+import shlex
+import tomllib
+from pathlib import Path
+
+import joblib
+import pytest
+
+from sb3_ou_explore.cli import main
+from sb3_ou_explore.studies import runner, spec
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language):
+    found = {page.name: re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL) for page in PAGES}
+    return [pytest.param(texts, id=name) for name, texts in found.items() if texts]
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("snippets", blocks("python"))
+def test_python_snippets_run(snippets):
+    exec("\n".join(snippets), {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize("snippets", blocks("toml"))
+def test_study_files_are_valid(snippets):
+    for snippet in snippets:
+        assert runner.prepare(spec.build(tomllib.loads(snippet)))[1]
+
+
+@pytest.mark.parametrize("snippets", blocks("sh"))
+def test_commands_work_at_a_small_size(snippets):
+    for program, *args in map(shlex.split, "".join(snippets).splitlines()):
+        assert all((ROOT / word).exists() for word in args if word.startswith("examples/"))
+        if program != "sb3-ou-explore" or (args[0] == "run" and args[1] in spec.builtin_studies()):
+            continue  # The built-in studies have tests of their own.
+        small = {"compare": "--seeds 1 --jobs 1 --timesteps 10", "run": "--seeds 1 --jobs 1"}.get(args[0], "")
+        assert main(args + small.split()) == 0
+
+
+@pytest.mark.parametrize(
+    "script, kwargs, printed",
+    [
+        ("quick_start.py", {"seeds": 1, "timesteps": 1100}, "OUDQN"),
+        ("existing_script.py", {"timesteps": 400}, "Best return"),
+        ("own_rule.py", {"seeds": 2, "timesteps": 2000}, "WholeEpisodes"),
+        ("ucb_taxi.py", {"timesteps": 800}, "7.93"),
+        ("benchmarks/tabular_speed.py", {"seeds": 1, "steps": 10}, "Blackjack"),
+    ],
+)
+def test_examples_run_at_a_small_size(script, kwargs, printed, capsys):
+    with joblib.parallel_config("sequential"):
+        runpy.run_path(str(ROOT / "examples" / script))["main"](**kwargs)
+    assert printed in capsys.readouterr().out
