@@ -3,8 +3,9 @@
 import ast
 import os
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,16 @@ import tyro
 from sb3_ou_explore import checks
 from sb3_ou_explore.studies import spec
 
+#: An option that takes several values, and may be given several times.
+_Repeatable = tyro.conf.UseAppendAction[list[list[str]]]
+
 
 @dataclass(kw_only=True)
 class _Running:
     out: Path = Path("results")
     """The results folder. Runs that it already holds are not done again."""
     jobs: int | None = None
-    """How many runs to do at a time; by default one for each core."""
+    """How many runs to do at a time on this machine; by default one for each core."""
     cluster: str | None = None
     """The address of a Dask scheduler to run on."""
 
@@ -36,11 +40,11 @@ class Compare(_Running):
     """How many runs each rule gets."""
     timesteps: float = 100_000
     """The length of each run."""
-    env_kwargs: tuple[str, ...] = ()
+    env_kwargs: _Repeatable = field(default_factory=list)
     """The env's arguments, such as length=21."""
-    settings: tuple[str, ...] = ()
+    settings: _Repeatable = field(default_factory=list)
     """The agent's arguments, such as learning_rate=5e-4 policy_kwargs.net_arch=[128,128]."""
-    wrappers: tuple[str, ...] = ()
+    wrappers: _Repeatable = field(default_factory=list)
     """Wrappers, innermost first, such as 'sb3_ou_explore:Discretize(bins=12)'."""
     solved: float | None = None
     """The greedy return that counts as solved; by default within a tenth of optimal, or the env's threshold."""
@@ -48,10 +52,10 @@ class Compare(_Running):
     """A time limit for the env."""
 
     def __call__(self) -> bool:
-        pairs = {name: _pairs(name, getattr(self, name)) for name in ("env_kwargs", "settings")}
+        pairs = {name: _pairs(name, chain(*getattr(self, name))) for name in ("env_kwargs", "settings")}
         from sb3_ou_explore.studies.api import compare
 
-        options: dict[str, Any] = vars(self) | pairs
+        options: dict[str, Any] = vars(self) | pairs | {"wrappers": list(chain(*self.wrappers))}
         return not compare(options.pop("env_id"), **options).failures
 
 
@@ -97,7 +101,7 @@ class Copy:
         return True
 
 
-def _pairs(option: str, pairs: Sequence[str]) -> dict[str, Any]:
+def _pairs(option: str, pairs: Iterable[str]) -> dict[str, Any]:
     """Read ``name=value`` pairs. A value is a Python literal, true, false or text; dots in a name nest."""
     table: dict[str, Any] = {}
     for pair in pairs:
@@ -107,7 +111,7 @@ def _pairs(option: str, pairs: Sequence[str]) -> dict[str, Any]:
         try:
             value = ast.literal_eval(text)
         except (ValueError, SyntaxError):
-            value = {"true": True, "false": False}.get(text, text)
+            value = {"true": True, "false": False, "none": None}.get(text.lower(), text)
         for key in reversed(name.split(".")):
             value = {key: value}
         table = spec.merge(table, value)

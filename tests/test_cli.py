@@ -9,13 +9,15 @@ from tests.helpers import python
 
 def test_compare_passes_arguments_settings_and_wrappers(tmp_path, capsys):
     command = "compare MountainCar-v0 --agent q-learning --seeds 2 --timesteps 1e2 --jobs 1 --max-episode-steps 5"
-    command += " --env-kwargs goal_velocity=0.01 --settings ties=first exploration_kwargs.theta=0.2"
+    command += (
+        " --env-kwargs goal_velocity=0.01 --settings ties=first gamma=0.99 --settings exploration_kwargs.theta=0.2"
+    )
     assert main([*command.split(), "--wrappers", "sb3_ou_explore:Discretize(bins=[3, 4])", "--out", str(tmp_path)]) == 0
     assert "no clear difference between ou and white" in capsys.readouterr().out
     ou, white, _ = json.loads(next(tmp_path.glob("*/settings.json")).read_text())["cells"]
     assert ou["env_kwargs"] == {"goal_velocity": 0.01}
-    assert ou["settings"] == {"ties": "first", "exploration": "ou", "exploration_kwargs": {"theta": 0.2}}
-    assert white["settings"] == {"ties": "first", "exploration": "white"}
+    assert ou["settings"] == {"ties": "first", "gamma": 0.99, "exploration": "ou", "exploration_kwargs": {"theta": 0.2}}
+    assert white["settings"] == {"ties": "first", "gamma": 0.99, "exploration": "white"}
 
 
 def test_list_copy_and_run(tmp_path, capsys, monkeypatch):

@@ -10,10 +10,10 @@ import tyro
 
 from sb3_ou_explore.studies.statistics import estimate
 
-DEEP = "import stable_baselines3 as sb3, sb3_ou_explore as ours; {}('MlpPolicy', 'CartPole-v1', buffer_size=10**4).learn({})"
-TABULAR = (
-    "import gymnasium as gym, sb3_ou_explore as ours; ours.QLearning(gym.make('SparseGrid-v0', size={})).learn({})"
-)
+IMPORTS = "import gymnasium as gym, sb3_ou_explore as ours; "
+DEEP = IMPORTS + "import stable_baselines3 as sb3; {}('MlpPolicy', 'CartPole-v1', buffer_size=10**4).learn({})"
+TABULAR = IMPORTS + "ours.QLearning(gym.make('SparseGrid-v0', size={})).learn({})"
+PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]))"
 COMMAND = "from sb3_ou_explore.cli import main; main('{}'.split())"
 #: Each case's code, and whether numba's cache starts empty.
 CASES = {
@@ -33,13 +33,10 @@ CASES = {
 
 def measure(code: str, cold: bool) -> tuple[float, float]:
     """Seconds, and the main process's peak memory in MB."""
-    peak = (
-        "import atexit; atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]))"
-    )
     with tempfile.TemporaryDirectory() as folder:
         env, start = os.environ | ({"NUMBA_CACHE_DIR": folder} if cold else {}), time.perf_counter()
         result = subprocess.run(
-            [sys.executable, "-c", f"{peak}; {code}"], cwd=folder, env=env, capture_output=True, check=True
+            [sys.executable, "-c", f"{PEAK}; {code}"], cwd=folder, env=env, capture_output=True, check=True
         )
         return time.perf_counter() - start, int(result.stdout.split()[-1]) / 1024
 

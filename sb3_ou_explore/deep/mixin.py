@@ -49,7 +49,7 @@ class OUMixin(CompiledMixin):
         compiled: bool = True,
         **kwargs: Any,
     ) -> None:
-        _refuse_misplaced(kwargs)
+        _refuse_misplaced(type(self), kwargs)
         self.exploration, self.exploration_kwargs = exploration, exploration_kwargs
         self.reward_noise, self.compiled = reward_noise, compiled
         super().__init__(*args, **kwargs)
@@ -86,9 +86,12 @@ class OUMixin(CompiledMixin):
     def set_random_seed(self, seed: int | None = None) -> None:
         """Seed SB3's generators, the exploration and the reward noise. A rule that has run keeps its state."""
         super().set_random_seed(seed)
-        if seed is not None:
-            self._explorer.seed(seed)
-            self._noise_rng = stream(seed, "reward noise")
+        if seed is not None and "_explorer" in vars(self):
+            self._seed_streams(seed)
+
+    def _seed_streams(self, seed: int) -> None:
+        self._explorer.seed(seed)
+        self._noise_rng = stream(seed, "reward noise")
 
     @property
     def explored_share(self) -> float:
@@ -110,6 +113,8 @@ class OUMixin(CompiledMixin):
             return super().learn(total_timesteps, callback, log_interval, name, reset_num_timesteps, progress_bar)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        if self.seed is None and not self._explorer.has_run:  # Stock explores with this generator, so scripts seed it.
+            self._seed_streams(int(self.action_space.np_random.integers(2**63)))
         before = self._last_episode_starts
         result = super()._setup_learn(*args, **kwargs)
         if self._last_episode_starts is not before:  # SB3 has reset the envs.
@@ -123,6 +128,7 @@ class OUMixin(CompiledMixin):
         if n_greedy and not self._fill_greedy(actions):
             greedy, _ = self.predict(self._last_obs, deterministic=True)  # type: ignore[arg-type]
             actions = np.asarray(greedy) if n_greedy == len(actions) else np.where(actions == GREEDY, greedy, actions)
+        actions = actions.astype(self.action_space.dtype, copy=False)
         return actions, actions
 
     def _store_transition(
@@ -171,20 +177,20 @@ class OUMixin(CompiledMixin):
     @classmethod
     def load(cls, path: Any, *args: Any, **kwargs: Any) -> Self:
         """As in SB3; it opens stock zips too. A new ``exploration`` drops the saved ``exploration_kwargs``."""
-        _refuse_misplaced(kwargs)
+        _refuse_misplaced(cls, kwargs)
         if "exploration" in kwargs:
             kwargs.setdefault("exploration_kwargs", None)
         return super().load(path, *args, **kwargs)
 
 
-def _refuse_misplaced(kwargs: dict[str, Any]) -> None:
+def _refuse_misplaced(cls: type, kwargs: dict[str, Any]) -> None:
     """SB3's ``load`` takes any keyword without a word, so a slip in one of ours would be lost."""
     rule_keywords = {name for rule in RULES.values() for name in inspect.signature(rule).parameters}
-    stock = {*inspect.signature(QRDQN).parameters, "exploration_rate", "exploration_schedule", *_KEYWORDS}
-    for key in kwargs.keys() - stock:
+    known = {name for base in cls.__mro__ for name in inspect.signature(vars(base).get("__init__", id)).parameters}
+    for key in kwargs.keys() - known - {"exploration_rate", "exploration_schedule"}:
         if key in rule_keywords:
             raise TypeError(f"{key} is an argument of the rule; pass exploration_kwargs={{{key!r}: {kwargs[key]!r}}}.")
-        if close := difflib.get_close_matches(key, stock, n=1, cutoff=0.8):
+        if close := difflib.get_close_matches(key, _KEYWORDS, n=1, cutoff=0.85):
             raise TypeError(f"{key} is an unknown keyword; did you mean {close[0]}?")
 
 

@@ -19,7 +19,7 @@ _converted: WeakKeyDictionary[gym.Env, tuple[Any, FiniteMDP]] = WeakKeyDictionar
 
 def step_limit(env: gym.Env) -> int | None:
     """The step at which ``env`` is known to truncate an episode, or None."""
-    limits = [layer._max_episode_steps for layer in _layers(env) if _class_name(layer) in _TIME_LIMITS]
+    limits = [layer._max_episode_steps for layer in layers(env) if _class_name(layer) in _TIME_LIMITS]
     if isinstance(env.unwrapped, FiniteEnv):
         limits.append(env.unwrapped.step_limit)
     return min(filter(None, limits), default=None)
@@ -27,11 +27,11 @@ def step_limit(env: gym.Env) -> int | None:
 
 def why_no_mdp(env: gym.Env) -> str | None:
     """Why arrays cannot stand in for ``env``, or None if they are exactly its behaviour."""
-    *wrappers, core = layers = list(_layers(env))
+    *wrappers, core = stack = list(layers(env))
     for wrapper in wrappers:
         if _class_name(wrapper) not in _TRANSPARENT:
             return f"the wrapper {type(wrapper).__name__} must see every step"
-    if any("step" in vars(layer) or "reset" in vars(layer) for layer in layers):
+    if any("step" in vars(layer) or "reset" in vars(layer) for layer in stack):
         return "the env's step or reset was replaced"
     plays_arrays = type(core).step is FiniteEnv.step and type(core).reset is FiniteEnv.reset
     if not plays_arrays and type(core) not in (CliffWalkingEnv, FrozenLakeEnv, TaxiEnv):
@@ -66,7 +66,8 @@ def _from_table(table: dict[int, dict[int, list[Any]]], start: list[float], n_ac
     return FiniteMDP(next_states, probabilities, rewards, terminated, start)
 
 
-def _layers(env: gym.Env) -> Iterator[Any]:
+def layers(env: gym.Env) -> Iterator[Any]:
+    """Each wrapper from the outside in, then the env itself."""
     while isinstance(env, gym.Wrapper):
         yield env
         env = env.env

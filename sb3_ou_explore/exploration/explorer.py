@@ -59,9 +59,13 @@ class Explorer:
     def seed(self, seed: int | None) -> None:
         """Start a new random stream. The states are drawn from it unless the rule has already run."""
         self.rng = stream(seed, "exploration")
-        if not self.counts[_STEPS]:
+        if not self.has_run:
             self.states = np.stack([first_state(self.rule, self.n_actions, self.rng) for _ in self.episode_starts])
         self._loop: Callable[..., tuple[int, float]] | None = None
+
+    @property
+    def has_run(self) -> bool:
+        return bool(self.counts[_STEPS])
 
     @property
     def share(self) -> float:

@@ -27,6 +27,11 @@ class Rule(ABC):
     #: The ε at which every step explores; the deep agents use it during warm-up.
     full_epsilon: ClassVar[float] = 1.0
 
+    def __init_subclass__(cls) -> None:
+        # Compiled, a built-in step checks no bounds, so it must not meet a state of someone else's making.
+        if "compiled" not in vars(cls) and vars(cls).keys() & {"step", "initial_state"}:
+            cls.compiled = False
+
     def initial_state(self, n_actions: int, rng: np.random.Generator) -> np.ndarray:
         """Return one env's state, a one-dimensional array of floats."""
         return np.zeros(0)
@@ -39,8 +44,8 @@ class Rule(ABC):
 
 
 def is_builtin(rule: Rule) -> bool:
-    """Whether the rule's ``step`` is this package's, so that code compiled from it may be kept on disk."""
-    return type(rule).step.__module__.startswith(f"{__package__}.")
+    """Whether the rule's code is this package's, so that it may be compiled unchecked and kept on disk."""
+    return all(method.__module__.startswith(f"{__package__}.") for method in (rule.step, rule.initial_state))
 
 
 def first_state(rule: Rule, n_actions: int, rng: np.random.Generator) -> np.ndarray:

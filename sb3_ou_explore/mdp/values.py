@@ -71,7 +71,11 @@ def _steps(horizon: int | None, gamma: float) -> tuple[int, float]:
 
 def _values(mdp: FiniteMDP, actions: np.ndarray, weights: np.ndarray, steps: int, gamma: float) -> np.ndarray:
     outcomes = mdp.next_states, mdp.probabilities, mdp.rewards, mdp.terminated
-    return _compiled_induction()(outcomes, actions, weights, steps, gamma)
+    values, chunk = np.zeros(mdp.n_states), 10**8 // mdp.rewards.size + 1  # Ctrl-C works between chunks.
+    for stop in range(steps, 0, -chunk):
+        if _compiled_induction()(outcomes, actions, weights, values, max(stop - chunk, 0), stop, gamma):
+            break
+    return values
 
 
 @cache
@@ -79,7 +83,7 @@ def _compiled_induction() -> Any:
     outcomes = tuple(np.zeros((1, 1, 1), dtype) for dtype in (np.int64, float, float, bool))
     for array in outcomes:
         array.flags.writeable = False
-    return compile_for(_induction, outcomes, np.zeros((1, 1, 1), np.int64), np.zeros((1, 1, 1)), 0, 0.0)
+    return compile_for(_induction, outcomes, np.zeros((1, 1, 1), np.int64), np.zeros((1, 1, 1)), np.zeros(1), 0, 0, 0.0)
 
 
 @jitable
@@ -92,11 +96,16 @@ def _backup(outcomes: Any, state: int, action: int, later: np.ndarray, gamma: fl
     return total
 
 
-def _induction(outcomes: Any, actions: np.ndarray, weights: np.ndarray, steps: int, gamma: float) -> np.ndarray:
-    """State values with ``steps`` to go: of the policy that mixes ``actions``, or optimal if there are none."""
+def _induction(
+    outcomes: Any, actions: np.ndarray, weights: np.ndarray, later: np.ndarray, start: int, stop: int, gamma: float
+) -> bool:
+    """Move the state values ``later`` back from step ``stop`` to ``start``, and say whether they have settled.
+
+    They are those of the policy that mixes ``actions``, or the optimal ones if there are none.
+    """
     n_states, n_actions = outcomes[0].shape[:2]
-    later, now = np.zeros(n_states), np.zeros(n_states)
-    for step in range(steps - 1, -1, -1):
+    now = np.zeros(n_states)
+    for step in range(stop - 1, start - 1, -1):
         settled = len(actions) <= 1
         h = min(step, len(actions) - 1)
         for state in range(n_states):
@@ -110,7 +119,8 @@ def _induction(outcomes: Any, actions: np.ndarray, weights: np.ndarray, steps: i
                     value += weights[h, state, k] * _backup(outcomes, state, actions[h, state, k], later, gamma)
             now[state] = value
             settled &= value == later[state]
-        later, now = now, later
+        for state in range(n_states):
+            later[state] = now[state]
         if settled:
-            break
-    return later
+            return True
+    return False

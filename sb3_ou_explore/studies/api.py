@@ -11,6 +11,7 @@ from sb3_ou_explore import checks
 from sb3_ou_explore.studies import plots, runner, spec, store, tables
 from sb3_ou_explore.studies.fingerprint import digest
 from sb3_ou_explore.studies.results import Results
+from sb3_ou_explore.studies.workers import open_workers
 
 
 def run_study(
@@ -27,7 +28,7 @@ def run_study(
     :param study: A TOML file, the name of a built-in study, or a dict with the file's keys.
     :param seeds: How many seeds to run, in place of the study's number.
     :param out: The results folder.
-    :param jobs: How many runs to do at a time; by default one for each core.
+    :param jobs: How many runs to do at a time on this machine; by default one for each core.
     :param cluster: The address of a Dask scheduler to run on.
     :param verbose: Show a progress bar, then the tables and verdicts.
     """
@@ -45,11 +46,11 @@ def run_study(
 
 
 def _train(study: spec.Study, out: Path, jobs: int | None, cluster: str | None, verbose: bool) -> Results:
-    with runner.workers(jobs, cluster):
+    with open_workers(jobs, cluster) as workers:
         settings, cells = runner.prepare(study)
         folder = out / f"{store.slug(study.name)}-{digest(settings)[:8]}"
         store.write(folder / "settings.json", settings, indent=2)
-        errors = runner.run_missing(cells, study.seeds, out, verbose)
+        errors = runner.run_missing(cells, study.seeds, out, workers, verbose)
     failures = [
         f"task {entry['task']!r}, arm {entry['arm']!r}, seed {seed}: {error}"
         for entry in settings["cells"]

@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium as gym
 
 from sb3_ou_explore import checks
+from sb3_ou_explore.envs.finite import FiniteEnv
 from sb3_ou_explore.studies.spec import DEEP_AGENTS, Cell
 
 _AGENTS = {"dqn": "OUDQN", "qrdqn": "OUQRDQN", "q-learning": "QLearning", "ucbq": "UCBQ"}
@@ -68,6 +69,8 @@ def _objects(settings: dict[str, Any]) -> dict[str, Any]:
 def wrap(cell: Cell, env: gym.Env) -> gym.Env:
     """Apply the cell's time limit and wrappers."""
     if cell.max_episode_steps:
+        if isinstance(env.unwrapped, FiniteEnv):
+            env.unwrapped.step_limit = cell.max_episode_steps
         env = gym.wrappers.TimeLimit(env, cell.max_episode_steps)
     for wrapper in cell.wrappers:
         env = wrapper(env)
@@ -89,10 +92,14 @@ def make_agent(cell: Cell, env: gym.Env, seed: int) -> Any:
     if cell.agent in DEEP_AGENTS:
         # SB3 does not check these, so a slip would fail, or train nothing, only once the runs are under way.
         for name in settings.keys() & _COUNTS.keys():
-            if not isinstance(settings[name], tuple):
+            if isinstance(settings[name], tuple):
+                checks.integer(name, settings[name][0], 1)
+            else:
                 settings[name] = checks.integer(name, settings[name], _COUNTS[name])
         for name in settings.keys() & {"gamma", "tau"}:
             checks.number(name, settings[name], 0, 1)
+        if settings.get("max_grad_norm", 0) is not None or cell.agent == "dqn":
+            checks.number("max_grad_norm", settings.get("max_grad_norm", 0), 0)
         settings.setdefault(
             "policy", "MultiInputPolicy" if isinstance(env.observation_space, gym.spaces.Dict) else "MlpPolicy"
         )

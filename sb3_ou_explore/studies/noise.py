@@ -22,13 +22,15 @@ PATH_STEPS, WALK_STEPS, LAGS = 200, 100, 20
 def run(table: Mapping[str, Any], out: Path) -> Path:
     """Write the figure and its numbers, and return their folder. Each seed is one path and one walk."""
     checks.known_keys("The study", table, ["name", "description", "seeds", "noise"])
+    if not isinstance(table["noise"], dict):
+        raise ValueError("noise is not valid; make it a table, headed [noise], with theta and sigma.")
     checks.known_keys("[noise]", table["noise"], ["theta", "sigma"])
     n = checks.integer("seeds", table.get("seeds", 100), 1, 10_000)
     process = OUProcess(**table["noise"], shape=(n, 2), seed=0)
     sigma = checks.number("sigma", process.sigma, 0, strict=True)
     noises = {"OU": process.sample(PATH_STEPS), "white": stream(0, "white").normal(0, sigma, (PATH_STEPS, n, 2))}
     settings = {"theta": process.theta, "sigma": sigma, "seeds": n, "versions": versions(), "cells": []}
-    folder, rows = out / f"{store.slug(str(table['name']))}-{digest(settings)[:8]}", []
+    folder, rows = out / f"{store.slug(str(table.get('name', 'noise')))}-{digest(settings)[:8]}", []
     with mpl.rc_context(plots.STYLE):
         figure = Figure(figsize=(11, 4.5), layout="constrained")
         axes = figure.subplot_mosaic([["white", "white lags", "walks"], ["OU", "OU lags", "walks"]])

@@ -26,6 +26,8 @@ class Canvas:
         """The canvas for a grid world or for two bounded numbers, else None."""
         core: Any = env.unwrapped
         space = core.observation_space
+        if env.observation_space is not space:  # A wrapper inside the user's factory has changed what we would see.
+            return None
         if isinstance(space, gym.spaces.Box) and space.shape == (2,) and (space.high - space.low < 1e38).all():
             extent = np.stack([space.low, space.high], axis=1).ravel().tolist()
             return Canvas(np.arange(BOX_BINS**2).reshape(BOX_BINS, BOX_BINS).T[::-1], extent)

@@ -1,5 +1,6 @@
 """A study's finished runs, read back and summarised."""
 
+import math
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -109,5 +110,9 @@ class Results:
                 finding = f"{name} is {'better' if better else 'worse'} than {rival}"
                 finding = finding if p < 0.05 else f"no clear difference between {name} and {rival}"
                 chance = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+                if math.comb(len(ours) + len(theirs), len(ours)) <= 40:  # Then p is at least 0.05.
+                    chance += "; it takes at least 4 seeds to find one"
+                if arms[name].steps.max() <= arms[name].settings["settings"].get("learning_starts", 0):
+                    chance += "; the runs ended before learning began"
                 lines.append(f"{task}: {finding} ({ours.mean():.4g} against {theirs.mean():.4g}, {chance}).")
         return lines

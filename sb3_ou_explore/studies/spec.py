@@ -45,7 +45,7 @@ class Cell:
     def __post_init__(self) -> None:
         if not (callable(self.env) or (self.env and isinstance(self.env, str))):
             raise ValueError(f'env={self.env!r} is not valid; give an id, such as env = "CartPole-v1".')
-        for name, kind in (("env_kwargs", dict), ("settings", dict), ("wrappers", list)):
+        for name, kind in (("env_kwargs", dict), ("settings", dict)):
             if not isinstance(getattr(self, name), kind):
                 raise ValueError(f"{name}={getattr(self, name)!r} is not valid; give a {kind.__name__}.")
         if "seed" in self.settings:
@@ -99,13 +99,17 @@ def build(table: Mapping[str, Any]) -> Study:
                 keys = merge(shared, lengths, task_keys)
                 if keys.get("timesteps") is not None and keys.get("episodes") is not None:
                     raise ValueError("timesteps and episodes are both given; keep one of them.")
-                cell = Cell(**merge(keys, arm_keys))
-                if "wrappers" in arm_keys:
-                    cell.wrappers = [*keys.get("wrappers", []), *cell.wrappers]
-                cells[task, arm] = cell
+                cells[task, arm] = Cell(**merge(keys, arm_keys, {"wrappers": _wrappers(shared, task_keys, arm_keys)}))
             except ValueError as error:
                 raise ValueError(f"Task {task!r}, arm {arm!r}: {error}") from None
     return Study(str(table.get("name", "study")), seeds, cells)
+
+
+def _wrappers(*levels: Mapping[str, Any]) -> list[Any]:
+    for level in levels:
+        if not isinstance(level.get("wrappers", []), list):
+            raise ValueError(f"wrappers={level['wrappers']!r} is not valid; give a list.")
+    return [wrapper for level in levels for wrapper in level.get("wrappers", [])]
 
 
 def _group(table: Mapping[str, Any], key: str, valid: list[str]) -> dict[str, dict[str, Any]]:

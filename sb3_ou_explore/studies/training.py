@@ -1,8 +1,9 @@
 """One run: train an agent, score it along the way, and return plain data."""
 
+import random
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def checkpoints(cell: Cell) -> list[int]:
 def run(cell: Cell, seed: int) -> dict[str, Any]:
     """Train the agent of a resolved cell."""
     deep = cell.agent in DEEP_AGENTS
-    with isolated() if deep else nullcontext(), closing(Evaluator(cell, seed)) as evaluate:
+    with isolated(cell, seed), closing(Evaluator(cell, seed)) as evaluate:
         base = cell.env()  # type: ignore[operator]
         canvas = Canvas.of(base)
         meter = Meter(base, canvas)
@@ -41,7 +42,7 @@ def run(cell: Cell, seed: int) -> dict[str, Any]:
 
             def score(agent: Any) -> None:
                 steps.append(agent.num_timesteps)
-                scores.append(evaluate(agent))
+                scores.append(evaluate(agent, env))
 
             visits = agent.count_visits() if canvas and not log else None
             if log and deep:
@@ -61,33 +62,33 @@ def run(cell: Cell, seed: int) -> dict[str, Any]:
 
 
 @contextmanager
-def isolated() -> Iterator[None]:
-    """Give a deep run one thread and SB3's global generators to itself, and put both back afterwards."""
-    import random
+def isolated(cell: Cell, seed: int) -> Iterator[None]:
+    """Give a run the global generators, seeded, and one torch thread. Put them back afterwards."""
+    with _GLOBAL_GENERATORS, ExitStack() as stack:
+        stack.callback(np.random.set_state, np.random.get_state())
+        stack.callback(random.setstate, random.getstate())
+        np.random.seed(seed)
+        random.seed(seed)
+        if cell.agent in DEEP_AGENTS:
+            import torch as th
 
-    import torch as th
-
-    with _GLOBAL_GENERATORS, th.random.fork_rng(devices=[]):
-        threads, numpy_state, python_state = th.get_num_threads(), np.random.get_state(), random.getstate()
-        th.set_num_threads(1)
-        try:
-            yield
-        finally:
-            th.set_num_threads(threads)
-            np.random.set_state(numpy_state)
-            random.setstate(python_state)
+            stack.enter_context(th.random.fork_rng(devices=[]))
+            stack.callback(th.set_num_threads, th.get_num_threads())
+            th.set_num_threads(1)
+        yield
 
 
 def _train_deep(agent: Any, cell: Cell, log: EpisodeLog, score: Callable[[Any], None], limit: int) -> None:
     marks = checkpoints(cell)[::-1]
 
     def on_step(*_: Any) -> bool:
+        if cell.episodes:  # SB3's schedules follow steps / _total_timesteps; make that the share of episodes done.
+            agent._total_timesteps = agent.num_timesteps * cell.episodes / max(len(log.returns), 1e-9)
         if (len(log.returns) if cell.episodes else agent.num_timesteps) >= marks[-1]:
             marks.pop()
             score(agent)
         return bool(marks)
 
-    # By episodes, SB3's schedules run over the most steps that those episodes can take.
     agent.learn(cell.timesteps or cell.length * limit, on_step, log_interval=None)
     if marks:
         raise ValueError(

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
+from operator import is_
 from typing import Any, ClassVar, Self
 
 import gymnasium as gym
@@ -41,7 +42,7 @@ class TabularAgent(Table):
         """Train on from the present table. Ctrl-C stops it and keeps what was learned.
 
         :param total_timesteps: How many steps to take; 1,000,000 unless ``total_episodes`` is given.
-        :param callback: Called with the agent. Returning False stops training.
+        :param callback: Called with the agent; it may change ε, other numbers and the env. False stops training.
         :param total_episodes: How many episodes to finish, in place of ``total_timesteps``.
         :param callback_at: When to call it: every so many steps (or episodes), or at each of a rising list of them.
         :param reset_num_timesteps: False goes on with the step count, the ε schedule and the unfinished episode.
@@ -71,10 +72,17 @@ class TabularAgent(Table):
                 done = int(progress[unit]) - first
                 bar.update(done - bar.n)
                 if callback and done == mark:
+                    inputs = self._inputs()
                     if callback(self) in (False,):  # NumPy's False too, but not None.
                         break
+                    if not all(map(is_, inputs, self._inputs())):
+                        epsilons, advance = schedule.sample(self.epsilon), self._advancer(unit)
                     mark = next(marks, math.inf)
         return self
+
+    def _inputs(self) -> list[Any]:
+        """What a callback may replace to change the rest of a run."""
+        return [self._env, self._visits, *(getattr(self, name) for name in self._KEYWORDS)]
 
     def _advancer(self, unit: str) -> Callable[[int], None]:
         """Return a function that trains for at most so many steps or episodes."""

@@ -59,7 +59,7 @@ def _play(step: Callable[..., int]) -> Callable[..., None]:
             for outcome in range(cumulative.shape[2] - 1):  # What draw() finds, faster for a few outcomes.
                 m += cumulative[state, action, outcome] <= uniform
             to, truncated = (state, action, m), 0 < limit <= progress.step + 1
-            observe(learner, log, action, rewards[to], next_states[to], terminated[to], truncated)
+            observe(learner, log, action, (rewards[to], rewards[to]), next_states[to], (terminated[to], truncated))
             if progress.episodes == episodes:
                 break
 
@@ -72,7 +72,7 @@ def stepping_route(
     """Call ``env.step``, with one call into compiled code before it and one after."""
     progress, first_action = learner.progress[0], int(env.action_space.start)  # type: ignore[attr-defined]
     begin, act = bind(_begin, learner, 0), _actor(learner, exploring)
-    learn = bind(_observe, learner, np.zeros(0, EPISODE), 0, 0.0, 0, False, False, what="the tabular update")
+    learn = bind(_observe, learner, np.zeros(0, EPISODE), 0, 0.0, 0.0, 0, False, False, what="the tabular update")
 
     def run(log: np.ndarray, epsilon: float, steps: int, episodes: int) -> None:
         over, number = progress["state"] == NO_STATE, states.number
@@ -81,8 +81,9 @@ def stepping_route(
                 if over:
                     begin(number(reset()))
                 action = act(epsilon, over)
-                observation, reward, terminated, truncated, _ = env.step(action + first_action)
-                over = learn(log, action, reward, number(observation), terminated, truncated)
+                observation, reward, terminated, truncated, info = env.step(action + first_action)
+                clean = info.get("clean_reward", reward)
+                over = learn(log, action, reward, clean, number(observation), terminated, truncated)
                 episodes -= over
                 if not episodes:
                     break
@@ -120,5 +121,7 @@ def _choose(held: Any, suggestion: int) -> int:
     return choose(held.item, suggestion)
 
 
-def _observe(held: Any, log: np.ndarray, action: int, reward: float, state: int, terminated: bool, cut: bool) -> bool:
-    return observe(held.item, log, action, reward, state, terminated, cut)
+def _observe(
+    held: Any, log: np.ndarray, action: int, reward: float, clean: float, state: int, end: bool, cut: bool
+) -> bool:
+    return observe(held.item, log, action, (reward, clean), state, (end, cut))

@@ -50,16 +50,26 @@ def choose(learner: Learner, suggestion: int) -> int:
 
 @jitable
 def observe(
-    learner: Learner, log: np.ndarray, action: int, reward: float, next_state: int, terminated: bool, truncated: bool
+    learner: Learner,
+    log: np.ndarray,
+    action: int,
+    rewards: tuple[float, float],
+    next_state: int,
+    ends: tuple[bool, bool],
 ) -> bool:
-    """Learn from one transition. If it ends the episode, write that into ``log`` and return True."""
-    if not math.isfinite(reward):
+    """Learn from one transition. If it ends the episode, write that into ``log`` and return True.
+
+    :param rewards: The env's reward, and the same without any wrapper's noise.
+    :param ends: Whether the episode terminated, and whether it was truncated.
+    """
+    (reward, clean), (terminated, truncated) = rewards, ends
+    if not math.isfinite(reward + clean):
         raise ValueError("The env returned a reward that is NaN or infinite; mend its step(). The table is unchanged.")
     settings, progress = learner.settings[0], learner.progress[0]
     state, last = progress.state, terminated or progress.step + 1 == settings.horizon
     noisy = reward + settings.reward_noise * learner.noise_rng.standard_normal() if settings.reward_noise else reward
     if settings.adapt_max_value:
-        raise_max_value(learner, reward)
+        raise_max_value(learner, clean)
     if settings.ucb_horizon:
         ucb_hoeffding(learner, min(progress.step, len(learner.q) - 1), state, action, noisy, next_state, last)
     else:
@@ -68,7 +78,7 @@ def observe(
         learner.visits[state] += 1
     progress.steps += 1
     progress.step += 1
-    progress.episode_return += reward
+    progress.episode_return += clean
     progress.state = next_state
     if last or truncated:
         log[progress.episodes]["return"], log[progress.episodes]["length"] = progress.episode_return, progress.step

@@ -1,5 +1,6 @@
 import inspect
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch as th
@@ -98,3 +99,32 @@ def test_callbacks_tensorboard_and_progress_bar(make, tmp_path):
 def test_bad_input_is_refused_at_construction(make, env, kwargs, error, message):
     with pytest.raises(error, match=message):
         make(env, **kwargs)
+
+
+def test_actions_have_the_dtype_of_their_space(make):
+    env = gym.make("CartPole-v1")
+    env.unwrapped.action_space = spaces.Discrete(2, dtype=np.int32)
+    assert make(env).learn(40).num_timesteps == 40
+
+
+def test_seeding_the_action_space_repeats_a_run_as_in_stock(make):
+    def actions():
+        env = Toy()
+        model = make(env, seed=None)
+        model.action_space.seed(3)
+        model.learn(20)
+        return env.actions
+
+    assert actions() == actions()
+
+
+def test_load_passes_on_keywords_that_are_not_ours(algorithm, tmp_path):
+    class Own(algorithm):
+        def __init__(self, *args, mu=0.0, **kwargs):
+            super().__init__(*args, **kwargs)
+            self.mu = mu
+
+    model = Own("MlpPolicy", Toy(), buffer_size=10)
+    model.save(tmp_path / "model")
+    loaded = Own.load(tmp_path / "model", mu=0.3, replay_buffer=model.replay_buffer)
+    assert (loaded.mu, loaded.replay_buffer) == (0.3, model.replay_buffer)

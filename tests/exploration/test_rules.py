@@ -152,3 +152,17 @@ def test_a_rule_that_answers_out_of_range_is_stopped(answer):
 def test_bad_rules_are_refused(name, kwargs, message):
     with pytest.raises(ValueError, match=message):
         make_rule(name, kwargs)
+
+
+def test_a_subclass_of_a_built_in_rule_is_not_compiled_unasked():
+    class Short(RULES["ou"]):
+        def initial_state(self, n_actions, rng):
+            return np.zeros(3)
+
+    class ShortCompiled(Short):
+        compiled = True
+
+    assert not Short.compiled
+    for rule in (Short, ShortCompiled):
+        with pytest.raises(IndexError):
+            trace(rule, 1.0, steps=1)

@@ -5,15 +5,19 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
+import dask
 import gymnasium as gym
 import numpy as np
 import pytest
 from distributed import LocalCluster
 
-from sb3_ou_explore import QLearning, compare, run_study
-from sb3_ou_explore.studies import training
+from sb3_ou_explore import Discretize, QLearning, compare, run_study
+from sb3_ou_explore.studies import building, training
+from sb3_ou_explore.studies.evaluation import Evaluator
 from sb3_ou_explore.studies.results import Results
+from sb3_ou_explore.studies.spec import Cell
 from tests.helpers import Toy
 
 QUIET = {"verbose": False, "jobs": 1}
@@ -148,3 +152,48 @@ def test_the_noise_figure_has_the_closed_form(tmp_path):
         values = {(row["noise"], row["steps"]): float(row["value"]) for row in csv.DictReader(file)}
     assert (values["OU", "2"], values["white", "2"]) == pytest.approx((np.exp(-0.6), 0), abs=0.03)
     assert values["white", "100"] == pytest.approx(np.sqrt(50 * np.pi), rel=0.15)
+
+
+def test_a_dying_dask_worker_fails_its_run_only(tmp_path):
+    tasks = {"t": {"env": "tests.studies.toys:Fragile-v0", "env_kwargs": {"crash": True}}}
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with dask.config.set({"distributed.scheduler.allowed-failures": 1}), LocalCluster(**options) as cluster:
+        results = run_study(chain(tasks=tasks, seeds=2), out=tmp_path, verbose=False, cluster=cluster.scheduler_address)
+    assert results.tasks["t"]["ou"].seeds == [0]
+    assert "seed 1: its process crashed" in results.failures[0]
+
+
+def test_evaluation_uses_the_training_statistics():
+    cell = building.resolve(Cell("CartPole-v1", wrappers=[gym.wrappers.NormalizeObservation], eval_episodes=1))
+    training_env, seen = building.wrap(cell, cell.env()), []
+    training_env.obs_rms.mean[:] = 100
+
+    def predict(batch, *_, **__):
+        seen.append(batch)
+        return np.array([0]), None
+
+    Evaluator(cell, 0)(SimpleNamespace(predict=predict), training_env)
+    np.testing.assert_allclose(seen, -100, atol=4)
+
+
+def test_an_env_that_differs_each_time_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="another task each time"):
+        compare("FrozenLake-v1", agent="q-learning", env_kwargs={"map_name": None}, out=tmp_path, **QUIET)
+
+
+def test_a_factory_that_wraps_observations_and_uses_the_global_generator(tmp_path):
+    def factory():
+        env = Discretize(gym.make("MountainCar-v0", max_episode_steps=5), 12)
+        return gym.wrappers.TransformReward(env, lambda _: np.random.random())
+
+    study = chain(tasks={"t": {"env": factory}}, timesteps=20, seeds=1)
+    first, second = (run_study(study, out=tmp_path / name, **QUIET).tasks["t"]["ou"] for name in "ab")
+    assert first.visits is None
+    assert first.training_return == second.training_return
+
+
+def test_a_deep_schedule_follows_the_episodes(tmp_path):
+    settings = {"learning_starts": 0, "exploration": "white", "exploration_fraction": 1.0, "exploration_final_eps": 0.0}
+    study = {"tasks": {"t": {"env": Toy, "episodes": 100, "evaluations": 1}}, "arms": {"a": {"settings": settings}}}
+    cell = run_study(study, seeds=1, out=tmp_path, **QUIET).tasks["t"]["a"]
+    assert cell.explored_share == pytest.approx(0.5, abs=0.05)

@@ -39,6 +39,8 @@ def test_arms_override_tasks_which_override_the_study(encoding, newline, tmp_pat
         ("gamma = 0.6", "gamma = '0.6'", "gamma='0.6'"),
         ("batch_size = 5", "batch_size = 0", "batch_size=0"),
         ("CartPole-v1", "CartPol-v1", "CartPol"),
+        ('"CartPole-v1"', '"FrozenLake-v1"\nenv_kwargs = { map_name = "9x9" }', "KeyError"),
+        ("batch_size = 5", "train_freq = [0, 'step']", "train_freq=0"),
         ("CartPole-v1", "Pendulum-v1", "Discrete action space"),
         ("torch.nn:Tanh", "torch.nn:Tan", "Tan"),
         ("seeds = 2", "wrappers = ['gymnasium.wrappers:TimeLimit(5']", "module:Class"),
@@ -68,7 +70,23 @@ def test_the_fingerprint_follows_a_users_code_and_the_values_it_uses():
         exec(source, names)
         return describe(names["make"])
 
-    source = "N = 5\nclass Env:\n    def step(self): return 1\ndef make(k=2): return Env(), N, k, 3"
-    edits = [source.replace(digit, "9") for digit in "5123"]
+    source = """import numpy, types
+N, config, rng = 5, types.ModuleType("config"), numpy.random.default_rng()
+config.PAY = 6
+class Env:
+    _BONUS = 7
+    def step(self): return 1, config.PAY, rng
+def make(k=2): return Env(), N, k, 3
+"""
+    edits = [source.replace(digit, "9") for digit in "567123"]
     assert fingerprint(source) == fingerprint("\n\n" + source)
-    assert len({fingerprint(each) for each in [source, *edits]}) == 5
+    assert len({fingerprint(each) for each in [source, *edits]}) == 7
+
+
+def test_all_arms_of_a_task_share_its_threshold_and_wrappers_add_up():
+    noise = "sb3_ou_explore:RewardNoise"
+    arms, tasks = {"plain": {}, "noisy": {"wrappers": [noise]}}, {"taxi": {"env": "Taxi-v4"}}
+    settings, _ = runner.prepare(spec.build({"agent": "ucbq", "tasks": tasks, "arms": arms}))
+    assert [cell["solved"] for cell in settings["cells"]] == pytest.approx([0.9 * 7.93] * 2)
+    study = spec.build({"wrappers": ["a"], "tasks": {"t": {"env": "e", "wrappers": ["b"]}}, "arms": arms})
+    assert study.cells["t", "noisy"].wrappers == ["a", "b", noise]

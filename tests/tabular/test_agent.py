@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
-from sb3_ou_explore import UCBQ, FiniteEnv, FiniteMDP, QLearning
+from sb3_ou_explore import UCBQ, FiniteEnv, FiniteMDP, QLearning, RewardNoise
 from sb3_ou_explore.tabular.states import States
 from tests.helpers import CompiledSticky, Sticky, Toy, python
 
@@ -171,3 +171,21 @@ def test_bad_input_is_refused(call, message):
 def test_tabular_agents_load_without_torch():
     code = "import sys, sb3_ou_explore as s; s.UCBQ('ChainWorld-v0').learn(10); print('torch' in sys.modules)"
     assert python(code).strip() == "False"
+
+
+def test_a_wrappers_noise_stays_out_of_the_returns_and_the_cap():
+    agent = UCBQ(RewardNoise(gym.make("FrozenLake-v1"), 5.0), seed=0).learn(2000)
+    assert set(agent.episode_returns) <= {0, 1}
+    assert agent.value_cap == 3
+    assert agent.q_table.min() < 0
+
+
+def test_a_callback_may_change_the_env_and_the_settings():
+    first, second = Toy(spaces.Discrete(2)), Toy(spaces.Discrete(2))
+
+    def change(agent):
+        agent.set_env(second)
+        agent.epsilon = 0
+
+    agent = QLearning(first, epsilon=1).learn(100, change, callback_at=[30])
+    assert (len(first.actions), len(second.actions), agent.explored_share) == (30, 70, 0.3)

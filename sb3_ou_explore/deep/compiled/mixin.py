@@ -56,8 +56,10 @@ class CompiledMixin(OffPolicyAlgorithm):
         return self._engine
 
     def _blas_threads(self) -> AbstractContextManager[Any]:
-        """Hold BLAS to torch's thread count, which is the setting that SB3's users know."""
-        return nullcontext() if self.why_not_compiled() else _blas().limit(limits=th.get_num_threads())
+        """Hold BLAS to at most torch's thread count, which is the setting that SB3's users know."""
+        if self.why_not_compiled():
+            return nullcontext()
+        return _blas().limit(limits=min([th.get_num_threads(), *(pool["num_threads"] for pool in _blas().info())]))
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         self._attach(self.batch_size, training=False)
@@ -109,6 +111,7 @@ class CompiledMixin(OffPolicyAlgorithm):
             self.policy.set_training_mode(False)
         step, num_collected_steps, num_collected_episodes = stepper(env), 0, 0
         callback.on_rollout_start()
+        continue_training = True
         while (num_collected_steps if by_steps else num_collected_episodes) < train_freq.frequency:
             actions, buffer_actions = self._sample_action(learning_starts, action_noise, env.num_envs)
             new_obs, rewards, dones, infos = step(actions)
@@ -121,13 +124,15 @@ class CompiledMixin(OffPolicyAlgorithm):
             self._store_transition(replay_buffer, buffer_actions, new_obs, rewards, dones, infos)
             self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
             self._on_step()
-            for _ in range(dones.tolist().count(True)):
+            for idx, done in enumerate(dones.tolist()):  # noqa: B007
+                if not done:
+                    continue
                 num_collected_episodes += 1
                 self._episode_num += 1
                 if log_interval is not None and self._episode_num % log_interval == 0:
                     self.dump_logs()
         callback.on_rollout_end()
-        return RolloutReturn(num_collected_steps * env.num_envs, num_collected_episodes, True)
+        return RolloutReturn(num_collected_steps * env.num_envs, num_collected_episodes, continue_training)
 
     def _store_transition(self, replay_buffer: Any, *transition: Any) -> None:  # type: ignore[override]
         if not (self._lean and store(self, replay_buffer, *transition)):
