@@ -1,6 +1,7 @@
 """What a study is, and how its file is read."""
 
 import os
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
@@ -146,8 +147,11 @@ def read(study: str | os.PathLike[str]) -> dict[str, Any]:
             f"study={str(study)!r} is no file and no built-in study; choose from {', '.join(builtin_studies())}."
         )
     try:
-        return {"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return {"name": path.stem} | tomllib.loads(text)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text; save it with that encoding.") from None
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{path} is not valid TOML: {error}.") from None
+        # Escaped, so that a pasted no-break space or curly quote shows.
+        line = [text.split("\n")[int(number) - 1] for number in re.findall(r"at line (\d+)", str(error))]
+        raise ValueError(f"{path} is not valid TOML: {error}{''.join(f': {each!a}' for each in line)}.") from None

@@ -30,6 +30,7 @@ def test_arms_override_tasks_which_override_the_study(encoding, newline, tmp_pat
         ("seeds", "seed", "'seed'.*did you mean 'seeds'"),
         ("seeds = 2", "seeds = 1e6", "limit of 100,000"),
         ("seeds = 2", "seeds = ", "not valid TOML.*line 1"),
+        ("seeds = 2", "seeds =\xa02", r"line 1.*seeds =\\xa02"),
         ("env =", "envv =", "'envv'"),
         ("[arms.a]", "[[arms]]", "no valid arms"),
         ("[arms.a]", '[arms."a\\nb"]', "visible characters"),
