@@ -83,7 +83,7 @@ def dense_flops(case: dict[str, Any], inputs: int, outputs: int) -> float:
     return updates * 2 * settings["batch_size"] * 256 * (3 * inputs + 4 * 256 + 4 * outputs)
 
 
-def main(seeds: int = 5, only: str = "", scale: float = 1.0) -> None:
+def main(seeds: int = 3, only: str = "", scale: float = 1.0) -> None:
     """Print a Markdown table of the cases whose name holds ``only``, each run for ``scale`` times its steps."""
     th.set_num_threads(1)
     print("| settings | stock, steps/s | ours | SBX |\n|---|--:|--:|--:|")

@@ -26,8 +26,8 @@ CASES = {
     "OUDQN, 200 steps, later": (DEEP.format("ours.OUDQN", 200), False),
     "OUDQN, 1M steps": (DEEP.format("ours.OUDQN", 10**6), False),
     "`run han-chain`": (COMMAND.format("run han-chain"), False),
-    "`compare CartPole-v1 --jobs 1`": (COMMAND.format("compare CartPole-v1 --jobs 1"), False),
-    "`compare CartPole-v1 --jobs 2`": (COMMAND.format("compare CartPole-v1 --jobs 2"), False),
+    "`compare CartPole-v1 --seeds 6 --jobs 1`": (COMMAND.format("compare CartPole-v1 --seeds 6 --jobs 1"), False),
+    "`compare CartPole-v1 --seeds 6 --jobs 2`": (COMMAND.format("compare CartPole-v1 --seeds 6 --jobs 2"), False),
 }
 
 

@@ -23,8 +23,6 @@ class States:
     def __post_init__(self) -> None:
         self.parts = [States(**part) if isinstance(part, dict) else part for part in self.parts]
         self.count: int = math.prod([*self.sizes, *(part.count for part in self.parts)])
-        scalars = self.parts if all(not (part.shape or part.parts) for part in self.parts) else []
-        self._digits = [pair for each in (self, *scalars) for pair in zip(each.starts, each.sizes, strict=True)]
 
     @classmethod
     def of(cls, space: Space) -> Self:
@@ -47,14 +45,12 @@ class States:
             if type(observation) is int and not self.shape and 0 <= observation - self.starts[0] < self.count:
                 return observation - self.starts[0]
             number = 0
-            if self.parts and not self._digits:
+            if self.parts:
                 for part, value in zip(self.parts, observation, strict=True):
                     number = number * part.count + part.number(value)
                 return number
-            values = observation if self.parts else np.asarray(observation).ravel().tolist()
-            if len(values) != len(self._digits):
-                raise ValueError
-            for value, (start, size) in zip(values, self._digits):  # noqa: B905  strict=True is slow.
+            values = np.asarray(observation).ravel().tolist()
+            for value, start, size in zip(values, self.starts, self.sizes, strict=True):
                 if not start <= value < start + size or value % 1:
                     raise ValueError
                 number = number * size + int(value) - start

@@ -35,23 +35,38 @@ def store(model: Any, buffer: Any, actions: Any, new_obs: Any, rewards: Any, don
 
 def stepper(env: VecEnv) -> Callable[[np.ndarray], Any]:
     """Return a function that does what ``env.step`` does."""
-    if type(env) is DummyVecEnv and env.keys == [None] and "step" not in vars(env) and "step_wait" not in vars(env):
-        return partial(_step_dummy, env)
-    return env.step
+    inner = env.unwrapped
+    if type(inner) is not DummyVecEnv or inner.keys != [None] or "step_wait" in vars(inner):
+        return env.step
+    step_wait = partial(_step_wait, inner)
+
+    def step(actions: np.ndarray) -> Any:
+        inner.step_wait = step_wait  # type: ignore[method-assign]  # So that wrappers such as VecNormalize gain too.
+        try:
+            return env.step(actions)
+        finally:
+            del inner.step_wait
+
+    return step
 
 
-def _step_dummy(env: Any, actions: np.ndarray) -> Any:
+def _step_wait(env: Any) -> Any:
     observations, rewards, dones, infos = env.buf_obs[None], env.buf_rews, env.buf_dones, []
-    env.actions = actions
     for i, single in enumerate(env.envs):
-        observation, rewards[i], terminated, truncated, info = single.step(actions[i])
+        observation, rewards[i], terminated, truncated, info = single.step(env.actions[i])
         dones[i] = terminated or truncated
-        env.buf_infos[i] = info
-        plain = not info or _IMMUTABLE.issuperset(map(type, info.values()))
+        env.buf_infos[i], empty = info, not info
         info["TimeLimit.truncated"] = truncated and not terminated
         if terminated or truncated:
-            info["terminal_observation"], plain = observation, False
+            info["terminal_observation"], empty = observation, False
             observation, env.reset_infos[i] = single.reset()
         observations[i] = observation
-        infos.append(info.copy() if plain else deepcopy(info))
+        infos.append(info.copy() if empty else _copied(info))
     return observations.copy(), rewards.copy(), dones.copy(), infos
+
+
+def _copied(value: Any) -> Any:
+    """``deepcopy``, quick for what infos usually hold."""
+    if type(value) is dict:
+        return {key: item if type(item) in _IMMUTABLE else _copied(item) for key, item in value.items()}
+    return value.copy() if type(value) is np.ndarray and value.dtype != object else deepcopy(value)
