@@ -15,6 +15,8 @@ DEEP = IMPORTS + "import stable_baselines3 as sb3; {}('MlpPolicy', 'CartPole-v1'
 TABULAR = IMPORTS + "ours.QLearning(gym.make('SparseGrid-v0', size={})).learn({})"
 PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]))"
 COMMAND = "from sb3_ou_explore.cli import main; main('{}'.split())"
+SHORT = "compare CartPole-v1 --timesteps 5000 --jobs 1"
+LONG = "compare FrozenLake8x8-v1 --agent q-learning --seeds 4 --timesteps 1.5e8"
 #: Each case's code, and whether numba's cache starts empty.
 CASES = {
     "`sb3-ou-explore --help`": (COMMAND.format("--help"), False),
@@ -26,8 +28,10 @@ CASES = {
     "OUDQN, 200 steps, later": (DEEP.format("ours.OUDQN", 200), False),
     "OUDQN, 1M steps": (DEEP.format("ours.OUDQN", 10**6), False),
     "`run han-chain`": (COMMAND.format("run han-chain"), False),
-    "`compare CartPole-v1 --seeds 6 --jobs 1`": (COMMAND.format("compare CartPole-v1 --seeds 6 --jobs 1"), False),
-    "`compare CartPole-v1 --seeds 6 --jobs 2`": (COMMAND.format("compare CartPole-v1 --seeds 6 --jobs 2"), False),
+    "`compare` with DQN, 1 seed": (COMMAND.format(f"{SHORT} --seeds 1"), False),
+    "`compare` with DQN, 10 seeds": (COMMAND.format(f"{SHORT} --seeds 10"), False),
+    "long runs, `--jobs 1`": (COMMAND.format(f"{LONG} --jobs 1"), False),
+    "long runs, `--jobs 2`": (COMMAND.format(f"{LONG} --jobs 2"), False),
 }
 
 

@@ -1,5 +1,6 @@
 """One run: train an agent, score it along the way, and return plain data."""
 
+import gc
 import random
 import threading
 from collections.abc import Callable, Iterator
@@ -30,7 +31,8 @@ def checkpoints(cell: Cell) -> list[int]:
 
 def run(cell: Cell, seed: int) -> dict[str, Any]:
     """Train the agent of a resolved cell."""
-    deep = cell.agent in DEEP_AGENTS
+    if deep := cell.agent in DEEP_AGENTS:
+        gc.collect()  # An SB3 model and its callback refer to each other, so the last run's buffer is still held.
     with isolated(cell, seed), closing(Evaluator(cell, seed)) as evaluate:
         base = cell.env()  # type: ignore[operator]
         canvas = Canvas.of(base)
