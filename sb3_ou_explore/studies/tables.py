@@ -100,11 +100,14 @@ def show(results: Results) -> None:
 
 def _table(task: str, arms: dict[str, CellResult]) -> Table:
     table = Table(title=Text(task), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column()
+    table.add_column(no_wrap=True)
     for arm, cell in arms.items():
-        table.add_column(Text(f"{arm} ({len(cell.seeds)} seeds)"), justify="right", overflow="fold")
+        table.add_column(Text(f"{arm}\n{len(cell.seeds)} seeds"), justify="right", overflow="fold")
     for metric, label in _ROWS.items():
-        table.add_row(label, *(Text(format_metric(cell, metric)) for cell in arms.values()))
+        entries = [format_metric(cell, metric).partition(" [") for cell in arms.values()]
+        table.add_row(
+            label, *(Text.assemble(value, (f"\n[{rest}" if rest else "", "dim")) for value, _, rest in entries)
+        )
     return table
 
 
