@@ -4,14 +4,16 @@ The zoo checks ``--algo`` before it imports ``--gym-packages``, so a plug-in mod
 """
 
 import sys
+from functools import partial
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 _PARENTS = {"oudqn": "dqn", "ouqrdqn": "qrdqn"}
 
 
-def register() -> None:
+def register(*, for_enjoy: bool = False) -> None:
     """Add both algorithms to the zoo's tables, with their parents' settings and search spaces."""
     import rl_zoo3
     from rl_zoo3.exp_manager import ExperimentManager
@@ -21,6 +23,9 @@ def register() -> None:
 
     rl_zoo3.ALGOS.update(oudqn=OUDQN, ouqrdqn=OUQRDQN)
     for name, parent in _PARENTS.items():
+        if for_enjoy:  # The zoo spares the replay buffer's memory only for the algorithms that it lists by name.
+            load = partial(rl_zoo3.ALGOS[name].load, buffer_size=1, optimize_memory_usage=False)
+            rl_zoo3.ALGOS[name] = SimpleNamespace(load=load)  # type: ignore[assignment]
         HYPERPARAMS_SAMPLER[name] = HYPERPARAMS_SAMPLER[parent]
         HYPERPARAMS_CONVERTER[name] = HYPERPARAMS_CONVERTER[parent]
 
@@ -40,7 +45,7 @@ def main() -> int:
         return 0 if sys.argv[1:2] in (["-h"], ["--help"]) else 2
     script = sys.argv.pop(1)
     try:
-        register()
+        register(for_enjoy=script == "enjoy")
         run = getattr(import_module(f"rl_zoo3.{script}"), script)
     except ModuleNotFoundError as error:
         print(f"error: {error.name} is missing; install the zoo extra with: pip install '.[zoo]'", file=sys.stderr)

@@ -18,6 +18,9 @@ for algo in ("oudqn", "ouqrdqn"):
     ):
         sys.argv = ["sb3-ou-zoo", *f"{command} --algo {algo} {common}".split()]
         assert zoo.main() == 0
+        if command.startswith("enjoy"):
+            model = sys.modules["rl_zoo3"].ALGOS[algo].load(f"logs/{algo}/CartPole-v1_1/CartPole-v1.zip")
+            assert model.replay_buffer.buffer_size == 1
 assert QLearning("Taxi-v4").why_not_compiled() is None
 """
 
