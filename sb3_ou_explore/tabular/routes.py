@@ -4,7 +4,7 @@ Both draw the same random numbers in the same order, so they give the same table
 """
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -73,19 +73,10 @@ def stepping_route(
     progress, first_action = learner.progress[0], int(env.action_space.start)  # type: ignore[attr-defined]
     begin, act = bind(_begin, learner, 0), _actor(learner, exploring)
     learn = bind(_observe, learner, np.zeros(0, EPISODE), 0, 0.0, 0.0, 0, False, False, what="the tabular update")
-
-    # A Tuple of Discretes is slow to take apart and quick to hash.
-    hashable = states.parts and not any(part.shape or part.parts for part in states.parts)
-    remembered = lru_cache(maxsize=2**14)(states.number)
-
-    def number_of_tuple(observation: Any) -> int:
-        try:
-            return remembered(observation)
-        except TypeError:  # A list, which Gymnasium also takes for a Tuple.
-            return states.number(observation)
+    number = states.quick_number()
 
     def run(log: np.ndarray, epsilon: float, steps: int, episodes: int) -> None:
-        over, number = progress["state"] == NO_STATE, number_of_tuple if hashable else states.number
+        over = progress["state"] == NO_STATE
         try:
             for _ in range(steps):
                 if over:

@@ -1,7 +1,9 @@
 """Numbering the observations of a discrete space."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -57,6 +59,20 @@ class States:
             return number
         except (TypeError, ValueError, IndexError):
             raise self._outside(observation) from None
+
+    def quick_number(self) -> Callable[[Any], int]:
+        """:meth:`number`, with a memory for a Tuple of Discretes, which is slow to take apart and quick to hash."""
+        if not self.parts or any(part.shape or part.parts for part in self.parts):
+            return self.number
+        remembered = lru_cache(maxsize=2**14)(self.number)
+
+        def number(observation: Any) -> int:
+            try:
+                return remembered(observation)
+            except TypeError:  # A list, which Gymnasium also takes for a Tuple.
+                return self.number(observation)
+
+        return number
 
     def numbers(self, observations: Any) -> np.ndarray:
         """The numbers of a batch, or a 0-d array for one observation."""

@@ -134,9 +134,11 @@ class CompiledMixin(OffPolicyAlgorithm):
         callback.on_rollout_end()
         return RolloutReturn(num_collected_steps * env.num_envs, num_collected_episodes, continue_training)
 
-    def _store_transition(self, replay_buffer: Any, *transition: Any) -> None:  # type: ignore[override]
-        if not (self._lean and store(self, replay_buffer, *transition)):
-            super()._store_transition(replay_buffer, *transition)
+    def _store_transition(
+        self, replay_buffer: Any, buffer_action: Any, new_obs: Any, reward: Any, dones: Any, infos: Any
+    ) -> None:
+        if not (self._lean and store(self, replay_buffer, buffer_action, new_obs, reward, dones)):
+            super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_engine", "_recheck_in", "_lean"]

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 _IMMUTABLE = {bool, int, float, str, np.bool_, np.int64, np.float32, np.float64}
 
 
-def store(model: Any, buffer: Any, actions: Any, new_obs: Any, rewards: Any, dones: Any, infos: list[Any]) -> bool:
+def store(model: Any, buffer: Any, actions: Any, new_obs: Any, rewards: Any, dones: Any) -> bool:
     """Do what SB3's ``_store_transition`` does at a step that ends no episode, or return False."""
     plain = type(buffer) in (ReplayBuffer, NStepReplayBuffer) and "add" not in vars(buffer)
     if not plain or buffer.optimize_memory_usage or buffer.n_envs != len(dones) or True in dones.tolist():
