@@ -37,7 +37,7 @@ def threshold(cell: Cell) -> float | None:
     bare = dataclasses.replace(cell, wrappers=[])
     with closing(wrap(bare, cell.env())) as env, closing(wrap(bare, cell.env())) as again:  # type: ignore[operator]
         mdp, limit = _exact_model(env)
-        if mdp and joblib.hash(vars(mdp)) != joblib.hash(vars(mdp_of(again))):
+        if not why_no_mdp(env) and joblib.hash(vars(mdp_of(env))) != joblib.hash(vars(mdp_of(again))):
             raise ValueError("env is another task each time it is made, so no score would fit its run; fix its layout.")
         if cell.solved is not None:
             return cell.solved
@@ -54,9 +54,13 @@ class Evaluator:
         self._cell, self._seed = cell, seed
         self.env = wrap(cell, cell.env())  # type: ignore[operator]
         self._mdp, self.limit = _exact_model(self.env)
-        self.exact = self._mdp is not None
         self._latest: tuple[Any, float] = None, 0.0
         self._players: list[tuple[Any, Meter]] = []
+
+    @property
+    def exact(self) -> bool:
+        """Whether scores are exact values, and not means over episodes."""
+        return self._mdp is not None
 
     def __call__(self, agent: Any, training_env: gym.Env) -> float:
         if self._mdp is None:

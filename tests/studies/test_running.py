@@ -14,7 +14,7 @@ import pytest
 from distributed import LocalCluster
 
 from sb3_ou_explore import Discretize, QLearning, compare, run_study
-from sb3_ou_explore.studies import building, training
+from sb3_ou_explore.studies import building, evaluation, training
 from sb3_ou_explore.studies.evaluation import Evaluator
 from sb3_ou_explore.studies.results import Results
 from sb3_ou_explore.studies.spec import Cell
@@ -176,7 +176,9 @@ def test_evaluation_uses_the_training_statistics():
     np.testing.assert_allclose(seen, -100, atol=4)
 
 
-def test_an_env_that_differs_each_time_is_refused(tmp_path):
+@pytest.mark.parametrize("max_backups", [evaluation.MAX_BACKUPS, 0])
+def test_an_env_that_differs_each_time_is_refused(tmp_path, monkeypatch, max_backups):
+    monkeypatch.setattr(evaluation, "MAX_BACKUPS", max_backups)
     with pytest.raises(ValueError, match="another task each time"):
         compare("FrozenLake-v1", agent="q-learning", env_kwargs={"map_name": None}, out=tmp_path, **QUIET)
 
