@@ -1,6 +1,8 @@
 """Files that a released version wrote. They are never rewritten."""
 
+import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import gymnasium as gym
@@ -11,7 +13,7 @@ from sb3_ou_explore import OUDQN, OUQRDQN, UCBQ, QLearning
 from sb3_ou_explore.studies import tables
 from sb3_ou_explore.studies.results import Results
 
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
+FORMAT_1, FORMAT_2 = (Path(__file__).parent / "fixtures" / f"format-{version}" for version in (1, 2))
 
 
 @pytest.mark.parametrize(
@@ -29,6 +31,25 @@ def test_models_open_and_train_on(kind, name, settings, actions, share):
     assert model.predict(np.arange(7), deterministic=True)[0].tolist() == actions
     assert model.explored_share == share
     assert model.learn(20, reset_num_timesteps=False).num_timesteps == 420
+
+
+def saved_rule_state(path):
+    if path.suffix == ".npz":
+        with np.load(path) as arrays:
+            return arrays["rule_state"].tolist()
+    with zipfile.ZipFile(path) as archive:
+        return json.loads(archive.read("data"))["_ou_state"]["explorer"]["states"][0]
+
+
+@pytest.mark.parametrize("kind, name", [(OUDQN, "oudqn.zip"), (QLearning, "q_learning.npz")])
+def test_the_ou_rule_keeps_its_state(kind, name, tmp_path):
+    def reopened(folder):
+        kind.load(folder / name, gym.make("ChainWorld-v0")).save(tmp_path / name)
+        return saved_rule_state(tmp_path / name)
+
+    age, owed, gate, left, right = saved_rule_state(FORMAT_1 / name)
+    assert reopened(FORMAT_1) == [age, owed, gate, 0, 0, 0, right > left, left, right]
+    assert reopened(FORMAT_2) == saved_rule_state(FORMAT_2 / name)
 
 
 def test_results_open_and_give_the_same_runs(tmp_path):

@@ -16,13 +16,12 @@ from stable_baselines3.common.type_aliases import MaybeCallback
 from sb3_ou_explore import checks
 from sb3_ou_explore.deep.compiled.mixin import CompiledMixin
 from sb3_ou_explore.exploration.explorer import Explorer
+from sb3_ou_explore.exploration.migration import MODEL_FORMAT, check_format
 from sb3_ou_explore.exploration.rule import GREEDY, Rule
 from sb3_ou_explore.exploration.rules import RULES, make_rule, rule_name
 from sb3_ou_explore.seeding import stream
 
 _KEYWORDS = "exploration", "exploration_kwargs", "reward_noise", "compiled"
-#: The version of what we add to SB3's zip.
-FORMAT = 1
 
 
 class OUMixin(CompiledMixin):
@@ -74,12 +73,9 @@ class OUMixin(CompiledMixin):
         self._noise_rng = stream(self.seed, "reward noise")
         super()._setup_model()
         if saved := vars(self).pop("_ou_state", None):
-            if saved["format"] > FORMAT:
-                raise ValueError(
-                    f"The model has format {saved['format']}, newer than {FORMAT}; upgrade sb3-ou-explore."
-                )
+            check_format(saved["format"], "The model")
             same_seed = saved["seed"] == self.seed
-            self._explorer.set_state(saved["explorer"], stream_too=same_seed)
+            self._explorer.set_state(saved["explorer"], saved["format"], stream_too=same_seed)
             if same_seed:
                 self._noise_rng.bit_generator.state = saved["noise_rng"]
 
@@ -164,7 +160,7 @@ class OUMixin(CompiledMixin):
     def save(self, path: Any, exclude: Any = None, include: Any = None) -> None:
         """As in SB3. The rule's state is added as plain JSON, so stock SB3 opens the zip too."""
         self._ou_state = {
-            "format": FORMAT,
+            "format": MODEL_FORMAT,
             "seed": self.seed,
             "explorer": self._explorer.get_state(),
             "noise_rng": self._noise_rng.bit_generator.state,

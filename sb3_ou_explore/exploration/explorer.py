@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sb3_ou_explore.exploration.migration import migrated
 from sb3_ou_explore.exploration.rule import (
     GREEDY,
     Rule,
@@ -103,12 +104,13 @@ class Explorer:
             "rng": self.rng.bit_generator.state,
         }
 
-    def set_state(self, saved: dict[str, Any], *, stream_too: bool) -> None:
+    def set_state(self, saved: dict[str, Any], version: int, *, stream_too: bool) -> None:
         """Go on from ``saved``. Envs that it lacks, or all if it is of another rule, keep their fresh state."""
         self.counts[:] = saved["counts"]
         if stream_too:
             self.rng.bit_generator.state = saved["rng"]
-        if saved["rule"] == type(self.rule).__qualname__ and len(saved["states"][0]) == self.states.shape[1]:
-            shared = min(len(self.states), len(saved["states"]))
-            self.states[:shared] = saved["states"][:shared]
+        states = [migrated(self.rule, np.array(state), version) for state in saved["states"]]
+        if saved["rule"] == type(self.rule).__qualname__ and len(states[0]) == self.states.shape[1]:
+            shared = min(len(self.states), len(states))
+            self.states[:shared] = states[:shared]
             self.episode_starts[:shared] = saved["episode_starts"][:shared]

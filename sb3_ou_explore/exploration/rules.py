@@ -14,47 +14,57 @@ from sb3_ou_explore.exploration.rule import GREEDY, Rule, uniform_action
 
 
 class OURule(Rule):
-    """``"ou"``, the default: a slow OU gate says when to explore, and an OU preference for each action says how.
+    """``"ou"``, the default: a slow OU gate says when to explore in a burst, and OU preferences say how.
 
-    1. The gate g is a unit OU process, drawn afresh for each episode.
-    2. The n-th step of an episode explores if Φ(g − 2/n − owed/100) < ε, so bursts favour the start.
-    3. ``owed`` is the sum of ε so far, less the steps that explored. It makes ε the long-run share.
-    4. On an exploring step, K unit OU preferences advance, and the highest wins.
-    5. With K > 3 the runner-up wins with probability (x₂ − x₃) / 2(x₁ − x₃), so that drift can be diagonal.
+    1. Each episode draws a gate g and a preference for each action afresh. All are unit OU processes.
+    2. Step n is in a burst if Φ(g − push − owed/30) < ε. The push is 2 once a burst is on, and −0.5 before;
+       if the last two episodes were equally long, which suggests being stuck, it is 3.5/n more.
+    3. In a burst the preferences advance and the highest wins. The last leader has a head start of 1,
+       and with K > 3 white noise of size exp((g + 1)/2) blurs the choice.
+    4. Any other step takes a random action with probability ε·owed/10.
+    5. ``owed`` is the sum of ε so far, less the steps that explored. It makes ε the long-run share.
 
-    :param theta: A preference lasts about ``1 / theta`` exploring steps.
-    :param gate_theta: How fast the gate moves. Higher values give more and shorter bursts.
+    :param theta: How fast the preferences move. With three actions, one leads for about ``2 / theta`` steps.
+    :param gate_theta: How fast the gate moves. Higher values start more bursts in mid-episode.
     """
 
     compiled = True
 
-    def __init__(self, theta: float = 0.02, gate_theta: float = 0.001) -> None:
+    def __init__(self, theta: float = 0.03, gate_theta: float = 0.003) -> None:
         self.theta = checks.number("theta", theta, 0, strict=True)
         self.gate_theta = checks.number("gate_theta", gate_theta, 0, strict=True)
         self.decay, self.gate_decay = math.exp(-self.theta), math.exp(-self.gate_theta)
 
     def initial_state(self, n_actions: int, rng: Generator) -> np.ndarray:
-        return np.r_[0.0, 0.0, rng.standard_normal(1 + n_actions)]
+        return np.r_[0.0, 0.0, rng.standard_normal(), 0.0, 0.0, 0.0, -1.0, np.zeros(n_actions)]
 
     def step(self, state: np.ndarray, n_actions: int, epsilon: float, episode_start: bool, rng: Generator) -> int:
-        age, owed, gate, preferences = 0, 1, 2, 3
-        state[age] = 1.0 if episode_start else state[age] + 1.0
+        age, owed, gate, last_length, stuck, in_burst, leader, preferences = 0, 1, 2, 3, 4, 5, 6, 7
+        if episode_start:
+            state[stuck], state[last_length] = state[age] == state[last_length], state[age]
+            state[age], state[in_burst], state[leader] = 0.0, 0.0, -1.0
+        state[age] += 1.0
         state[gate] = ou_step(state[gate], 0.0 if episode_start else self.gate_decay, rng.standard_normal())
-        explore = cdf_below(state[gate] - 2.0 / state[age] - 0.01 * state[owed], epsilon)
-        state[owed] += min(epsilon, 1.0) - explore
-        if not explore:
-            return GREEDY
-        best = runner_up = 0
-        first = second = third = -math.inf
+        push = (2.0 if state[in_burst] else -0.5) + 3.5 * state[stuck] / state[age]
+        state[in_burst] = burst = cdf_below(state[gate] - push - state[owed] / 30.0, epsilon)
+        single = not burst and state[owed] > 0.0 and 10.0 * rng.random() < epsilon * state[owed]
+        state[owed] += min(epsilon, 1.0) - (burst or single)
+        if not burst:
+            return uniform_action(n_actions, rng) if single else GREEDY
+        # Until an episode's first burst there is no leader, and the preferences have yet to be drawn.
+        last_leader, decay = state[leader], self.decay if state[leader] >= 0.0 else 0.0
+        blur = math.exp(0.5 * (state[gate] + 1.0)) if n_actions > 3 else 0.0
+        choice, highest, highest_blurred = 0, -math.inf, -math.inf
         for action in range(n_actions):
-            x = state[preferences + action] = ou_step(state[preferences + action], self.decay, rng.standard_normal())
-            if x > first:
-                best, runner_up, first, second, third = action, best, x, first, second
-            elif x > second:
-                runner_up, second, third = action, x, second
-            elif x > third:
-                third = x
-        return runner_up if n_actions > 3 and 2.0 * (first - third) * rng.random() < second - third else best
+            x = state[preferences + action] = ou_step(state[preferences + action], decay, rng.standard_normal())
+            x += action == last_leader
+            if x > highest:
+                state[leader], highest = action, x
+            if blur:
+                x += blur * rng.standard_normal()
+            if x > highest_blurred:
+                choice, highest_blurred = action, x
+        return choice
 
 
 class HanRule(Rule):

@@ -12,6 +12,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from sb3_ou_explore import checks
+from sb3_ou_explore.exploration.migration import migrated
 from sb3_ou_explore.exploration.rules import rule_name
 from sb3_ou_explore.tabular import routes, schedule, storage
 from sb3_ou_explore.tabular.learner import EPISODE, NO_STATE, SETTINGS, Learner
@@ -173,8 +174,9 @@ class TabularAgent(Table):
         if agent.seed == saved["seed"]:
             for purpose, rng in agent._rngs.items():
                 rng.bit_generator.state = header["rngs"][purpose]
-        if same_rule and arrays["rule_state"].shape == agent._rule_state.shape:
-            agent._rule_state[:] = arrays["rule_state"]
+        rule_state = migrated(agent._rule, arrays["rule_state"], header["format"])
+        if same_rule and rule_state.shape == agent._rule_state.shape:
+            agent._rule_state[:] = rule_state
         if env is not None:
             state = agent._progress["state"].item()
             agent.set_env(env)

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from sb3_ou_explore.exploration.migration import MODEL_FORMAT, check_format
 from sb3_ou_explore.files import atomic_write
 from sb3_ou_explore.tabular.learner import NO_STATE
-
-FORMAT = 1
 
 
 def with_suffix(path: str | os.PathLike[str]) -> Path:
@@ -22,7 +21,7 @@ def with_suffix(path: str | os.PathLike[str]) -> Path:
 
 
 def write(path: Path, header: dict[str, Any], arrays: dict[str, Any]) -> None:
-    text = json.dumps({"format": FORMAT, **header}, default=_plain)
+    text = json.dumps({"format": MODEL_FORMAT, **header}, default=_plain)
     with atomic_write(path) as file:
         np.savez(file, header=np.array(text), **arrays)
 
@@ -35,8 +34,7 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             version = header["format"]
         except (zipfile.BadZipFile, zlib.error, TokenError, OSError, EOFError, KeyError, ValueError, RuntimeError) as e:
             raise damaged(path, e) from e
-    if version != FORMAT:
-        raise ValueError(f"{path} has format {version}, and this version reads {FORMAT}; upgrade sb3-ou-explore.")
+    check_format(version, path)
     return header, arrays
 
 
@@ -45,6 +43,8 @@ def check_layout(path: Path, arrays: dict[str, np.ndarray], **expected: np.ndarr
     for name, model in expected.items():
         if name not in arrays or (arrays[name].shape, arrays[name].dtype) != (model.shape, model.dtype):
             raise damaged(path, f"its {name} array does not fit its header")
+    if missing := {"log", "rule_state"} - arrays.keys():
+        raise damaged(path, f"its {min(missing)} array is missing")
     progress = arrays["progress"][0]
     in_range = NO_STATE <= progress["state"] < arrays["q"].shape[1] and progress["step"] >= 0
     if not in_range or progress["episodes"] != len(arrays["log"]) or not np.isfinite(arrays["q"]).all():

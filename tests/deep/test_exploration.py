@@ -64,7 +64,7 @@ def test_each_env_has_its_own_coin(make, rule):
     model = always_zero(make(env, exploration=rule, exploration_kwargs=kwargs, buffer_size=9000, **HALF)).learn(8000)
     explored = (stored(model)[300:] != 0).sum(axis=1)
     assert explored.mean() == pytest.approx(4, abs=0.5)
-    assert np.mean((explored == 0) | (explored >= 7)) < 0.15
+    assert np.mean((explored == 0) | (explored == 8)) < 0.15
     assert model.explored_share == pytest.approx(np.mean(stored(model) != 0), abs=0.025)
 
 

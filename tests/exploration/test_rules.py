@@ -41,7 +41,9 @@ def test_actions_are_equally_likely(name, n_actions):
 @pytest.mark.parametrize("name", RULES)
 def test_envs_are_independent(name):
     actions = trace(name, 0.5, n_envs=40, episode=100)
-    assert np.corrcoef((actions != GREEDY).T)[np.triu_indices(40, 1)].mean() == pytest.approx(0, abs=0.02)
+    explored = (actions != GREEDY).reshape(-1, 100, 40)
+    surprises = (explored - explored.mean(axis=0)).reshape(-1, 40)  # All envs favour the same steps of an episode.
+    assert np.corrcoef(surprises.T)[np.triu_indices(40, 1)].mean() == pytest.approx(0, abs=0.02)
     left, right = actions[:, :20], actions[:, 20:]
     assert np.mean((left == right)[(left != GREEDY) & (right != GREEDY)]) == pytest.approx(1 / 3, abs=0.03)
 
@@ -52,29 +54,75 @@ def test_epsilon_zero_never_explores_and_warm_up_always_does(name):
     assert (trace(name, 0.0, steps=200, warm_up=True) != GREEDY).all()
 
 
+def scripted(normal, uniform=()):
+    return SimpleNamespace(standard_normal=iter(normal).__next__, random=iter(uniform).__next__)
+
+
+def ou_state(*preferences, owed=0.0, gate=0.0):
+    """In the tenth step of an episode, whose bursts have been led by action 0."""
+    return np.array([10, owed, gate, 0, 0, 0, 0, *preferences], float)
+
+
 def test_ou_follows_a_hand_worked_trace():
-    # Both processes decay by 0.6 a step, so x ← 0.6·x + 0.8·ξ. With ε = 0.5 the test is g < 2/n + owed/100.
+    # Both processes decay by 0.6 a step, so x ← 0.6·x + 0.8·ξ. With ε = 0.5 a burst needs g < push + owed/30.
     rule = make_rule("ou", {"theta": -math.log(0.6), "gate_theta": -math.log(0.6)})
-    noise = iter([1.5, 1.0, -1.0, 0.125, -1.0, -1.0, 1.0, 2.5])
-    state, rng = np.zeros(5), SimpleNamespace(standard_normal=lambda: next(noise))
-    assert rule.step(state, 2, 0.5, True, rng) == 0  # g = 1.5 < 2; the preferences become (0.8, −0.8).
-    assert rule.step(state, 2, 0.5, False, rng) == GREEDY  # g = 1 is not below 1 − 0.005.
-    assert rule.step(state, 2, 0.5, False, rng) == 1  # g = −0.2; the preferences become (−0.32, 0.32).
-    assert rule.step(state, 2, 0.5, True, rng) == GREEDY  # A fresh g = 2.5.
-    assert state == pytest.approx([1, 0, 2.5, -0.32, 0.32])
+    state = np.array([7, 0, 0, 7, 0, 0, 0, 9.0, 9.0])  # The last two episodes both took 7 steps.
+    for start, noise, action in [
+        (True, [2.9, 1.0, -1.0], 0),  # A fresh g = 2.9 < −0.5 + 3.5, and fresh preferences.
+        (False, [2.45, -1.0, 1.0], 0),  # g = 3.7 < 2 + 1.75 − 0.5/30. The head start makes (−0.2, 0.2) go to 0.
+        (False, [0.975, -0.6, 0.6], 1),  # g = 3 < 2 + 3.5/3 − 1/30. It is not enough for (−0.6, 0.6).
+        (False, [1.3], GREEDY),  # g = 2.84 > 2 + 3.5/4 − 1.5/30.
+        (False, [-1.88], GREEDY),  # g = 0.2 > −0.5 + 3.5/5 − 1/30.
+        (True, [-0.51], GREEDY),  # 5 steps are not 7, and g = −0.51 > −0.5 − 0.5/30.
+        (True, [-0.51, 0.1, 0.0], 0),  # Now nothing is owed, and action 1 has lost its head start.
+    ]:
+        assert rule.step(state, 2, 0.5, start, scripted(noise)) == action
+    assert state == pytest.approx([1, -0.5, -0.51, 1, 0, 1, 0, 0.1, 0.0])
 
 
-def test_ou_takes_the_runner_up_with_the_stated_probability():
-    rule, rng = make_rule("ou", {"theta": 1e-12}), np.random.default_rng(0)
-    state = np.array([0, 0, 0, 1.0, 4.0, -9.0, 3.0])
-    shares = np.bincount([rule.step(state, 4, 1.0, False, rng) for _ in range(6000)]) / 6000
-    assert shares == pytest.approx([0, 2 / 3, 0, 1 / 3], abs=0.02)
+@pytest.mark.parametrize("coin, action", [(0.079, 2), (0.081, GREEDY)])
+def test_ou_pays_what_it_owes_in_single_random_steps(coin, action):
+    state = ou_state(0, 0, 0, owed=4, gate=3)
+    assert make_rule("ou").step(state, 3, 0.2, False, scripted([0], [coin, 0.9])) == action
+    assert state[1] == pytest.approx(4.2 - (action != GREEDY))
 
 
-@pytest.mark.parametrize("theta", [0.02, 0.7])
-def test_ou_repeats_its_action_as_the_arcsine_law_says(theta):
-    actions = trace("ou", 1.0, n_actions=2, steps=2000, theta=theta)
-    assert np.mean(actions[1:] == actions[:-1]) == pytest.approx(0.5 + math.asin(math.exp(-theta)) / math.pi, abs=0.01)
+@pytest.mark.parametrize("gate", [-3, 1])
+def test_the_gate_sets_the_blur_among_more_than_three_actions(gate):
+    rule, rng = make_rule("ou", {"theta": 1e-12, "gate_theta": 1e-12}), np.random.default_rng(0)
+    blurred, sharp = ou_state(0, 0.5, -99, -99, gate=gate), ou_state(0, 0.5, -99, gate=gate)
+    second = np.mean([rule.step(blurred, 4, 1.0, False, rng) for _ in range(6000)])
+    assert second == pytest.approx(stats.norm.sf(0.5, scale=math.sqrt(2 * math.exp(gate + 1))), abs=0.02)
+    assert {rule.step(sharp, 3, 1.0, False, rng) for _ in range(100)} == {0}
+
+
+@pytest.mark.parametrize("theta", [0.03, 0.7])
+def test_ou_repeats_its_first_action_as_the_bivariate_normal_says(theta):
+    # The gap between two preferences has variance 2, and the first leader stays unless it falls 1 behind.
+    first, second = trace("ou", 1.0, n_actions=2, n_envs=20_000, steps=2, theta=theta)
+    gaps = stats.multivariate_normal(cov=2 * np.array([[1, math.exp(-theta)], [math.exp(-theta), 1]]))
+    assert np.mean(first == second) == pytest.approx(2 * gaps.cdf([0, 1]), abs=0.007)
+
+
+def test_ou_explores_in_single_steps_where_bursts_end_episodes():
+    # Two exploring steps in a row end an episode, as on thin ice. Otherwise it ends at random after about 50 steps.
+    rule, rng = make_rule("ou"), np.random.default_rng(0)
+    state, age, explored, late = rule.initial_state(2, rng), 0, False, []
+    for _ in range(50_000):
+        before, explored = explored and age > 0, rule.step(state, 2, 0.1, age == 0, rng) != GREEDY
+        if age > 10:
+            late.append(explored)
+        age = 0 if (before and explored) or rng.random() < 0.02 else age + 1
+    assert np.mean(late) == pytest.approx(0.1, abs=0.015)
+
+
+@given(st.floats(0.01, 0.99), st.lists(st.integers(1, 300), min_size=1, max_size=4), st.integers(0, 2**32))
+def test_ou_never_strays_far_from_its_share(epsilon, lengths, seed):
+    rule, rng = make_rule("ou"), np.random.default_rng(seed)
+    starts = np.resize(np.concatenate([np.arange(length) == 0 for length in lengths]), 2000)
+    state = rule.initial_state(2, rng)
+    ahead = np.cumsum([(rule.step(state, 2, epsilon, start, rng) != GREEDY) - epsilon for start in starts])
+    assert ahead.min() > -30 and ahead.max() < 300
 
 
 @given(st.floats(-10, 10), st.floats(0, 0.999))

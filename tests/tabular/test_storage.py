@@ -72,12 +72,21 @@ def test_damage_is_reported_or_harmless(saved):
             assert "damaged" in str(error)
 
 
+@pytest.mark.parametrize("name", ["q", "counts", "progress", "log", "rule_state"])
+def test_a_missing_array_is_reported(saved, name):
+    header, arrays = storage.read(saved)
+    del arrays[name]
+    storage.write(saved, header, arrays)
+    with pytest.raises(ValueError, match=f"damaged.*{name}"):
+        QLearning.load(saved)
+
+
 def test_arrays_that_do_not_fit_and_newer_formats_are_refused(saved):
     header, arrays = storage.read(saved)
     storage.write(saved, header, arrays | {"q": arrays["q"][:, :3]})
     with pytest.raises(ValueError, match="damaged"):
         QLearning.load(saved)
-    storage.write(saved, header | {"format": 2}, arrays)
+    storage.write(saved, header | {"format": 99}, arrays)
     with pytest.raises(ValueError, match="upgrade"):
         QLearning.load(saved)
 

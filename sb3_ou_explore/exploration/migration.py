@@ -1,0 +1,25 @@
+"""Bringing the rule state of a saved model up to the current format."""
+
+import numpy as np
+
+from sb3_ou_explore.exploration.rule import Rule
+from sb3_ou_explore.exploration.rules import OURule
+
+#: The version of saved models, deep and tabular.
+MODEL_FORMAT = 2
+
+
+def check_format(version: object, source: object) -> None:
+    """Refuse a model that a later version saved."""
+    if version not in range(1, MODEL_FORMAT + 1):
+        raise ValueError(
+            f"{source} has format {version}, and this version reads up to {MODEL_FORMAT}; upgrade sb3-ou-explore."
+        )
+
+
+def migrated(rule: Rule, state: np.ndarray, version: int) -> np.ndarray:
+    """One env's ``state`` of ``rule``, as saved in format ``version``, in today's layout."""
+    if version == 1 and type(rule).initial_state is OURule.initial_state and len(state) > 3:
+        # Format 1 has the age, what is owed, the gate and the preferences, and no record of episodes or bursts.
+        return np.insert(state, 3, [0.0, 0.0, 0.0, float(np.argmax(state[3:]))])
+    return state
