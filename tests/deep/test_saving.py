@@ -29,14 +29,17 @@ def test_the_rule_and_the_noise_go_on_after_load(make, algorithm, rule, seed, tm
 
 
 def test_load_takes_and_checks_new_arguments(algorithm, saved):
-    def repeats(**kwargs):
+    def actions(**kwargs):
         env = Toy(length=1000)
         algorithm.load(saved, env, learning_starts=1000, **kwargs).learn(1000)
-        return np.mean(np.diff(env.actions) == 0)
+        return np.array(env.actions).tolist()
+
+    def repeats(**kwargs):
+        return np.mean(np.diff(actions(**kwargs)) == 0)
 
     assert repeats(exploration_kwargs={"theta": 0.7}) < repeats() - 0.15
     assert repeats(exploration="white") == pytest.approx(1 / 3, abs=0.05)
-    assert repeats(seed=5) != repeats() == repeats()
+    assert actions(seed=5) != actions() == actions()
     with pytest.raises(ValueError, match="theta=-1"):
         algorithm.load(saved, exploration_kwargs={"theta": -1})
     with pytest.raises(TypeError, match="did you mean exploration"):
