@@ -40,11 +40,11 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 
 def check_layout(path: Path, arrays: dict[str, np.ndarray], **expected: np.ndarray) -> None:
     """Refuse arrays that do not fit each other: the compiled loop would index past their ends."""
-    for name, model in expected.items():
-        if name not in arrays or (arrays[name].shape, arrays[name].dtype) != (model.shape, model.dtype):
-            raise damaged(path, f"its {name} array does not fit its header")
-    if missing := {"log", "rule_state"} - arrays.keys():
+    if missing := {*expected, "log", "rule_state"} - arrays.keys():
         raise damaged(path, f"its {min(missing)} array is missing")
+    for name, model in expected.items():
+        if (arrays[name].shape, arrays[name].dtype) != (model.shape, model.dtype):
+            raise damaged(path, f"its {name} array does not fit its header")
     progress = arrays["progress"][0]
     in_range = NO_STATE <= progress["state"] < arrays["q"].shape[1] and progress["step"] >= 0
     if not in_range or progress["episodes"] != len(arrays["log"]) or not np.isfinite(arrays["q"]).all():
