@@ -132,8 +132,8 @@ def test_the_shortcut_past_the_normal_cdf_changes_no_answer(x, level):
 
 def test_han_follows_a_hand_worked_trace():
     # With θ = 0.5, h ← h/2 + ξ.
-    rule, noise = HanRule(theta=0.5), iter([0.2, -0.3, 1.1, -0.4, -0.55])
-    state, rng = rule.initial_state(2, None), SimpleNamespace(standard_normal=lambda: next(noise))
+    rule, rng = HanRule(theta=0.5), scripted([0.2, -0.3, 1.1, -0.4, -0.55])
+    state = rule.initial_state(2, None)
     for h, action in [(0.2, 1), (-0.2, 0), (1.0, GREEDY), (0.1, 1), (-0.5, GREEDY)]:
         assert rule.step(state, 2, 0.25, True, rng) == action
         assert state[0] == pytest.approx(h)
