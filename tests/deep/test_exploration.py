@@ -60,11 +60,12 @@ def test_the_epsilon_trace_is_stocks_and_warm_up_is_correlated(algorithm):
 @pytest.mark.parametrize("rule", ["ou", "white"])
 def test_each_env_has_its_own_coin(make, rule):
     kwargs = {"gate_theta": 0.2} if rule == "ou" else {}
-    env = make_vec_env(lambda: Toy(actions=gym.spaces.Discrete(500)), 8)
+    # One long episode each: ou favours episode starts, which short episodes would line up across the envs.
+    env = make_vec_env(lambda: Toy(actions=gym.spaces.Discrete(500), length=1000), 8)
     model = always_zero(make(env, exploration=rule, exploration_kwargs=kwargs, buffer_size=9000, **HALF)).learn(8000)
     explored = (stored(model)[300:] != 0).sum(axis=1)
     assert explored.mean() == pytest.approx(4, abs=0.5)
-    assert np.mean((explored == 0) | (explored == 8)) < 0.15
+    assert np.mean((explored == 0) | (explored >= 7)) < 0.15
     assert model.explored_share == pytest.approx(np.mean(stored(model) != 0), abs=0.025)
 
 
