@@ -1,23 +1,33 @@
 """Compiling plain functions with numba, through a disk cache that cannot serve stale code."""
 
 import hashlib
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
+import numpy as np
+from numba.core import caching, event
 from numba.experimental import structref
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
-_SOURCE_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()
+#: False under ``NUMBA_DISABLE_JIT=1``. Functions then run as plain Python, which those that use addresses cannot.
+JIT_ENABLED = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
+
+_ROOT = Path(__file__).parent
+# Read now, so that they are the sources of the code that this process runs, whatever is edited later.
+_SOURCES = {
+    ".".join(path.relative_to(_ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path.read_text("utf-8")
+    for path in _ROOT.rglob("*.py")
+}
+_IMPORT = re.compile(r"^from ([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def jitable(function: F) -> F:
@@ -48,28 +58,65 @@ class _Notice(event.Listener):
         pass
 
 
+class _ForgivingCache(caching.FunctionCache):
+    """numba's cache, for which a damaged file is a miss and a full disk loses only the saving."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # Unpickling damaged bytes can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):  # Saving reads the index first, which a full disk may have left damaged.
+            super().save_overload(sig, data)
+
+
+def _add_with_imports(module: str, found: set[str]) -> None:
+    """Add ``module`` to ``found`` if it is ours, and so on for all that it imports."""
+    if module in _SOURCES and module not in found:
+        found.add(module)
+        for source, names in _IMPORT.findall(_SOURCES[module]):
+            for imported in (source, *(f"{source}.{name}" for name in re.findall(r"\w+", names))):
+                _add_with_imports(imported, found)
+
+
+def _ingredients(function: Any) -> Iterator[str]:
+    """All that decides what ``function`` compiles to: the sources that it can reach, and what it closes over."""
+    function = getattr(function, "py_func", function)
+    if not isinstance(function, FunctionType):
+        yield repr(function)
+        return
+    modules: set[str] = set()
+    _add_with_imports(function.__module__, modules)
+    yield from (function.__qualname__, *(_SOURCES[module] for module in sorted({__name__, *modules})))
+    for cell in function.__closure__ or ():
+        yield from _ingredients(cell.cell_contents)
+
+
 def compile_for(function: Callable[..., Any], *args: Any, what: str = "", on_disk: bool = True) -> Any:
     """Return ``function`` compiled for arguments of exactly the types of ``args``.
 
     :param what: Named on stderr when the function has to be compiled rather than loaded.
     :param on_disk: False if the function calls code from outside this package, whose edits we cannot see.
     """
-    return _compile(function, tuple(map(numba.typeof, args)), what, on_disk)
+    return _compile(function, tuple(map(numba.typeof, args)), what, on_disk) if JIT_ENABLED else function
 
 
 @cache
 def _compile(function: FunctionType, signature: tuple[Any, ...], what: str, on_disk: bool) -> Callable[..., Any]:
     # numba names a cache entry after the function and watches only the function's own file. A name that holds
-    # the digest of the whole package makes any edit a miss. One name per signature also keeps two processes
-    # that compile at once from pairing one's index with the other's code.
+    # a digest of all that it can call makes any edit to that a miss. One name per signature also keeps two
+    # processes that compile at once from pairing one's index with the other's code.
     named = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    calls = [cell.cell_contents.__qualname__ for cell in function.__closure__ or ()]
-    key = hashlib.sha256(f"{_SOURCE_DIGEST}{function.__qualname__}{calls}{signature}".encode()).hexdigest()
+    key = hashlib.sha256("\n".join([*_ingredients(function), str(signature)]).encode()).hexdigest()
     named.__qualname__ = f"{function.__name__}_{key[:16]}"
     dispatcher = numba.njit(error_model="numpy")(named)
     if on_disk:
         with suppress(RuntimeError):  # No folder is writable: each process compiles for itself.
-            dispatcher.enable_caching()
+            dispatcher._cache = _ForgivingCache(named)
     with event.install_listener("numba:compile", _Notice(what)):
         dispatcher.compile(signature)
     dispatcher.disable_compile()
@@ -92,6 +139,13 @@ def _hold(item: Any) -> Any:
     return _Held(item)
 
 
+def _with_attributes(item: Any) -> Any:
+    """``item``, with its record arrays viewed so that their fields are attributes, as they are in compiled code."""
+    if isinstance(item, tuple):
+        return getattr(item, "_make", tuple)(map(_with_attributes, item))
+    return item.view((np.record, item.dtype)) if isinstance(item, np.ndarray) and item.dtype.names else item
+
+
 def bind(function: Callable[..., Any], item: Any, *args: Any, what: str = "", on_disk: bool = True) -> Any:
     """Compile ``function(held, *args)``, where ``held.item`` is ``item``, and return it as a function of the rest.
 
@@ -99,6 +153,8 @@ def bind(function: Callable[..., Any], item: Any, *args: Any, what: str = "", on
     microseconds a call; here they are converted once. Types are not checked again, so any array passed later must
     have the dtype and layout of the one in ``args``.
     """
+    if not JIT_ENABLED:
+        return partial(function, SimpleNamespace(item=_with_attributes(item)))
     held = compile_for(_hold, item)(item)
     (compiled,) = compile_for(function, held, *args, what=what, on_disk=on_disk).overloads.values()
     return partial(compiled.entry_point, held)

@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -14,14 +15,32 @@ print(action, "compiling" in notice.getvalue())
 """
 
 
-def test_the_cache_is_used_but_never_after_an_edit_to_a_called_file(tmp_path):
+def test_the_cache_outlives_damage_and_other_edits_but_no_edit_to_a_called_file(tmp_path):
     package = tmp_path / "sb3_ou_explore"
     shutil.copytree(Path(sb3_ou_explore.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    first, second = (python(CODE, cwd=tmp_path).split() for _ in range(2))
-    assert (first[1], second) == ("True", [first[0], "False"])
+    action, compiled = python(CODE, cwd=tmp_path).split()
+    assert compiled == "True"
+    for pattern, length in ("_hold*.nbc", 100), ("step_all*.nbi", 0):
+        (damaged,) = package.rglob(f"*{pattern}")
+        damaged.write_bytes(damaged.read_bytes()[:length])
+    assert python(CODE, cwd=tmp_path).split() == [action, "True"]
+    for unrelated in ("cli.py", "tabular/agent.py"):
+        (package / unrelated).write_text("", "utf-8")
+    assert python(CODE, cwd=tmp_path).split() == [action, "False"]
     rule = package / "exploration" / "rule.py"
     rule.write_text(rule.read_text("utf-8").replace("int(rng.random() * n_actions)", "999"), "utf-8")
     assert python(CODE, cwd=tmp_path).split() == ["999", "True"]
+
+
+def test_it_works_on_a_full_disk(tmp_path):
+    fill = """
+import errno, os
+def full(*_):
+    raise OSError(errno.ENOSPC, "No space left on device")
+os.replace = full
+"""
+    assert python(fill + CODE, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}).split()[1] == "True"
+    assert not list(tmp_path.rglob("*.nb?"))
 
 
 def test_it_works_where_no_folder_is_writable():

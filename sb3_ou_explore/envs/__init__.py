@@ -1,9 +1,18 @@
-"""Small worlds that are hard to explore, each a finite MDP."""
+"""Small worlds that are hard to explore: four finite MDPs, and two with continuous observations."""
 
 import gymnasium as gym
 
+_HOMES = {
+    "ChainWorld": "worlds",
+    "DeepSea": "worlds",
+    "RiverSwim": "worlds",
+    "SparseGrid": "worlds",
+    "PointMaze": "maze",
+    "SwingUp": "swing_up",
+}
+
 
 def register_worlds() -> None:
-    """Register the worlds with Gymnasium. Each enforces its own step limit, which depends on its size."""
-    for name in ("ChainWorld", "DeepSea", "RiverSwim", "SparseGrid"):
-        gym.register(f"{name}-v0", entry_point=f"{__name__}.worlds:{name}")
+    """Register the worlds with Gymnasium. Each enforces its own step limit, which may depend on its size."""
+    for name, home in _HOMES.items():
+        gym.register(f"{name}-v0", entry_point=f"{__name__}.{home}:{name}")

@@ -5,12 +5,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from sb3_ou_explore import checks
 from sb3_ou_explore.envs import drawing
+from sb3_ou_explore.envs.base import World, action_index
 from sb3_ou_explore.mdp.arrays import FiniteMDP, draw
 
 
-class FiniteEnv(gym.Env[int, int]):
+class FiniteEnv(World[int]):
     """An env made from arrays. Observations are state numbers.
 
     :param mdp: The arrays.
@@ -31,12 +31,10 @@ class FiniteEnv(gym.Env[int, int]):
         if not isinstance(mdp, FiniteMDP):
             raise ValueError(f"mdp is a {type(mdp).__name__}; pass a FiniteMDP, such as FiniteMDP.from_dense(P, R).")
         self.mdp = mdp
-        self.step_limit = None if step_limit is None else checks.integer("step_limit", step_limit, 1)
+        super().__init__(mdp.n_actions, step_limit, render_mode)
         self.layout = np.arange(mdp.n_states)[None] if layout is None else np.asarray(layout)
-        self.render_mode = render_mode and checks.choice("render_mode", render_mode, self.metadata["render_modes"])
         self.observation_space = gym.spaces.Discrete(mdp.n_states)  # type: ignore[assignment]
-        self.action_space = gym.spaces.Discrete(mdp.n_actions)  # type: ignore[assignment]
-        self.state, self._steps = int(mdp.start.argmax()), 0
+        self.state = int(mdp.start.argmax())
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
         super().reset(seed=seed)
@@ -44,14 +42,10 @@ class FiniteEnv(gym.Env[int, int]):
         return self.state, {}
 
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
-        mdp, index = self.mdp, int(action)
-        if index != float(action) or not 0 <= index < mdp.n_actions:
-            raise ValueError(f"action={action!r} is not valid; pass a whole number from 0 to {mdp.n_actions - 1}.")
+        mdp, index = self.mdp, action_index(action, self.mdp.n_actions)
         outcome = self.state, index, draw(mdp.cumulative[self.state, index], self.np_random.random())
         self.state, terminated = mdp.next_states.item(outcome), mdp.terminated.item(outcome)
-        self._steps += 1
-        truncated = self.step_limit is not None and self._steps >= self.step_limit and not terminated
-        return self.state, mdp.rewards.item(outcome), terminated, truncated, {}
+        return self.state, mdp.rewards.item(outcome), terminated, self._count_step(terminated), {}
 
     def render(self) -> Any:
         if self.render_mode is None:

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
+from sb3_ou_explore.envs.base import World
 from sb3_ou_explore.envs.finite import FiniteEnv
 from sb3_ou_explore.mdp.arrays import FiniteMDP
 
@@ -20,7 +21,7 @@ _converted: WeakKeyDictionary[gym.Env, tuple[Any, FiniteMDP]] = WeakKeyDictionar
 def step_limit(env: gym.Env) -> int | None:
     """The step at which ``env`` is known to truncate an episode, or None."""
     limits = [layer._max_episode_steps for layer in layers(env) if _class_name(layer) in _TIME_LIMITS]
-    if isinstance(env.unwrapped, FiniteEnv):
+    if isinstance(env.unwrapped, World):
         limits.append(env.unwrapped.step_limit)
     return min(filter(None, limits), default=None)
 
