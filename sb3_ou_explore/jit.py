@@ -116,7 +116,7 @@ def _compile(function: FunctionType, signature: tuple[Any, ...], what: str, on_d
     dispatcher = numba.njit(error_model="numpy")(named)
     if on_disk:
         with suppress(RuntimeError):  # No folder is writable: each process compiles for itself.
-            dispatcher._cache = _ForgivingCache(named)
+            dispatcher._cache = _ForgivingCache(named)  # type: ignore[attr-defined]
     with event.install_listener("numba:compile", _Notice(what)):
         dispatcher.compile(signature)
     dispatcher.disable_compile()

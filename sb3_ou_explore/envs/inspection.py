@@ -6,21 +6,18 @@ from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from sb3_ou_explore.envs.base import World
 from sb3_ou_explore.envs.finite import FiniteEnv
+from sb3_ou_explore.envs.mirrored import TIME_LIMITS, class_name, why_not_mirrored
 from sb3_ou_explore.mdp.arrays import FiniteMDP
 
-# By name, because importing rl_zoo3 swaps the TimeLimit class for the whole process.
-_TIME_LIMITS = {"gymnasium.wrappers.common.TimeLimit", "rl_zoo3.gym_patches.PatchedTimeLimit"}
-_TRANSPARENT = _TIME_LIMITS | {f"gymnasium.wrappers.common.{name}" for name in ("OrderEnforcing", "PassiveEnvChecker")}
 _converted: WeakKeyDictionary[gym.Env, tuple[Any, FiniteMDP]] = WeakKeyDictionary()
 
 
 def step_limit(env: gym.Env) -> int | None:
     """The step at which ``env`` is known to truncate an episode, or None."""
-    limits = [layer._max_episode_steps for layer in layers(env) if _class_name(layer) in _TIME_LIMITS]
+    limits = [layer._max_episode_steps for layer in layers(env) if class_name(layer) in TIME_LIMITS]
     if isinstance(env.unwrapped, World):
         limits.append(env.unwrapped.step_limit)
     return min(filter(None, limits), default=None)
@@ -28,15 +25,10 @@ def step_limit(env: gym.Env) -> int | None:
 
 def why_no_mdp(env: gym.Env) -> str | None:
     """Why arrays cannot stand in for ``env``, or None if they are exactly its behaviour."""
-    *wrappers, core = stack = list(layers(env))
-    for wrapper in wrappers:
-        if _class_name(wrapper) not in _TRANSPARENT:
-            return f"the wrapper {type(wrapper).__name__} must see every step"
-    if any("step" in vars(layer) or "reset" in vars(layer) for layer in stack):
-        return "the env's step or reset was replaced"
-    plays_arrays = type(core).step is FiniteEnv.step and type(core).reset is FiniteEnv.reset
-    if not plays_arrays and type(core) not in (CliffWalkingEnv, FrozenLakeEnv, TaxiEnv):
-        return f"{type(core).__name__} is not known to be a finite MDP"
+    for layer in layers(env):
+        if reason := why_not_mirrored(layer):
+            return reason
+    core = env.unwrapped
     if getattr(core, "fickle_passenger", False):
         return "Taxi's fickle passenger is not in its transition table"
     if core.render_mode == "human":
@@ -73,7 +65,3 @@ def layers(env: gym.Env) -> Iterator[Any]:
         yield env
         env = env.env
     yield env
-
-
-def _class_name(layer: gym.Env) -> str:
-    return f"{type(layer).__module__}.{type(layer).__qualname__}"
