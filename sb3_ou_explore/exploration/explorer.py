@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache, partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,30 +17,57 @@ from sb3_ou_explore.exploration.rule import (
     loop_form,
     uniform_action,
 )
+from sb3_ou_explore.exploration.stand_in import first_stand_in, legal_action
 from sb3_ou_explore.jit import bind
 from sb3_ou_explore.seeding import stream
 
 #: The recent share of exploring steps is a moving average over about this many steps.
 SHARE_WINDOW = 10_000
 _STEPS, _EXPLORED, _RECENT_STEPS, _RECENT_EXPLORED = range(4)
+_NO_MASKS = np.zeros((0, 0), bool)
+
+
+class _Envs(NamedTuple):
+    """What the loop works on. Each array of two axes has a row for each env."""
+
+    rules: Any
+    states: np.ndarray
+    #: The slots of the state that all envs have in common. The first env's row keeps them between steps.
+    pooled: np.ndarray
+    stand_ins: np.ndarray
+    memoryless: bool
+    n_actions: int
+    counts: np.ndarray
+    rng: np.random.Generator
 
 
 @cache
 def _step_all(step: Callable[..., int]) -> Callable[..., tuple[int, float]]:
-    def step_all(held: Any, epsilon: float, force: bool, starts: np.ndarray, actions: np.ndarray) -> tuple[int, float]:
-        rules, states, n_actions, counts, rng = held.item
-        n_greedy = 0
-        for env in range(len(states)):
+    def step_all(
+        held: Any, epsilon: float, force: bool, starts: np.ndarray, masks: np.ndarray, actions: np.ndarray
+    ) -> tuple[int, float]:
+        rules, states, pooled, stand_ins, memoryless, n_actions, counts, rng = held.item
+        n_envs, n_greedy = len(states), 0
+        # Whoever goes first finds the pool fullest, so that falls to each env equally often.
+        first = uniform_action(n_envs, rng) if len(pooled) else 0
+        for turn in range(n_envs):
+            env = (first + turn) % n_envs
+            for slot in pooled:
+                states[env, slot] = states[0, slot]
             action = checked_action(step(rules[0], states[env], n_actions, epsilon, starts[env], rng), n_actions)
+            for slot in pooled:
+                states[0, slot] = states[env, slot]
             if force and action == GREEDY:
                 action = uniform_action(n_actions, rng)
+            if len(masks):
+                action = legal_action(action, masks[env], stand_ins[env], memoryless or starts[env], rng)
             actions[env] = action
             n_greedy += action == GREEDY
-        keep = max(0.0, 1.0 - len(states) / SHARE_WINDOW)
-        counts[_STEPS] += len(states)
-        counts[_EXPLORED] += len(states) - n_greedy
-        counts[_RECENT_STEPS] = keep * counts[_RECENT_STEPS] + len(states)
-        counts[_RECENT_EXPLORED] = keep * counts[_RECENT_EXPLORED] + len(states) - n_greedy
+        keep = max(0.0, 1.0 - n_envs / SHARE_WINDOW)
+        counts[_STEPS] += n_envs
+        counts[_EXPLORED] += n_envs - n_greedy
+        counts[_RECENT_STEPS] = keep * counts[_RECENT_STEPS] + n_envs
+        counts[_RECENT_EXPLORED] = keep * counts[_RECENT_EXPLORED] + n_envs - n_greedy
         return n_greedy, counts[_RECENT_EXPLORED] / counts[_RECENT_STEPS]
 
     return step_all
@@ -53,6 +80,7 @@ class Explorer:
         self.rule, self.n_actions = rule, n_actions
         #: Which envs are at the first step of an episode. The agent writes into it.
         self.episode_starts = np.ones(n_envs, dtype=bool)
+        self.stand_ins = np.tile(first_stand_in(n_actions), (n_envs, 1))
         self.counts = np.zeros(4)
         self.recent_share = 0.0
         self.seed(seed)
@@ -73,19 +101,27 @@ class Explorer:
         """The share of all steps so far that explored."""
         return float(self.counts[_EXPLORED] / max(self.counts[_STEPS], 1))
 
-    def step(self, epsilon: float, warm_up: bool = False) -> tuple[np.ndarray, int]:
-        """Return an action or ``GREEDY`` for each env, and how many are ``GREEDY``. In warm-up, none is."""
+    def step(self, epsilon: float, warm_up: bool = False, masks: np.ndarray | None = None) -> tuple[np.ndarray, int]:
+        """Return an action or ``GREEDY`` for each env, and how many are ``GREEDY``. In warm-up, none is.
+
+        :param masks: Which actions are legal, of shape (envs, actions). No other is returned.
+        """
         actions = np.empty(len(self.states), np.int64)
+        masks = _NO_MASKS if masks is None else np.ascontiguousarray(masks, bool)
+        if masks is not _NO_MASKS and masks.shape != (shape := (len(actions), self.n_actions)):
+            raise ValueError(f"masks has shape {masks.shape}; pass {shape}, a row for each env.")
         loop = self._loop or self._bind(actions)
         epsilon = self.rule.full_epsilon if warm_up else float(epsilon)
-        n_greedy, self.recent_share = loop(epsilon, warm_up, self.episode_starts, actions)
+        n_greedy, self.recent_share = loop(epsilon, warm_up, self.episode_starts, masks, actions)
         return actions, n_greedy
 
     def _bind(self, actions: np.ndarray) -> Callable[..., tuple[int, float]]:
+        pooled = np.arange(self.states.shape[1])[self.rule.pool(len(actions)) if len(actions) > 1 else []]
         step, rules = loop_form(self.rule)
-        item = rules, self.states, self.n_actions, self.counts, self.rng
+        memoryless = bool(self.rule.memoryless)
+        item = _Envs(rules, self.states, pooled, self.stand_ins, memoryless, self.n_actions, self.counts, self.rng)
         if self.rule.compiled:
-            arguments = item, 0.0, False, self.episode_starts, actions
+            arguments = item, 0.0, False, self.episode_starts, _NO_MASKS, actions
             self._loop = bind(_step_all(step), *arguments, what="the exploration rule", on_disk=is_builtin(self.rule))
         else:
             self._loop = partial(_step_all(step), SimpleNamespace(item=item))
@@ -100,6 +136,7 @@ class Explorer:
             "rule": type(self.rule).__qualname__,
             "states": self.states.tolist(),
             "episode_starts": self.episode_starts.tolist(),
+            "stand_ins": self.stand_ins.tolist(),
             "counts": self.counts.tolist(),
             "rng": self.rng.bit_generator.state,
         }
@@ -114,3 +151,5 @@ class Explorer:
             shared = min(len(self.states), len(states))
             self.states[:shared] = states[:shared]
             self.episode_starts[:shared] = saved["episode_starts"][:shared]
+            if version >= 3:
+                self.stand_ins[:shared] = saved["stand_ins"][:shared]

@@ -3,10 +3,10 @@
 import numpy as np
 
 from sb3_ou_explore.exploration.rule import Rule
-from sb3_ou_explore.exploration.rules import OURule
+from sb3_ou_explore.exploration.rules import EZRule, OURule
 
 #: The version of saved models, deep and tabular.
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 
 
 def check_format(version: object, source: object) -> None:
@@ -22,4 +22,6 @@ def migrated(rule: Rule, state: np.ndarray, version: int) -> np.ndarray:
     if version == 1 and type(rule).initial_state is OURule.initial_state and len(state) > 3:
         # Format 1 has the age, what is owed, the gate and the preferences, and no record of episodes or bursts.
         return np.insert(state, 3, [0.0, 0.0, 0.0, float(np.argmax(state[3:]))])
+    if version <= 2 and type(rule).initial_state is EZRule.initial_state:
+        return np.r_[state, 0.0, 0.0]  # Nothing is owed, and the burst's first ε is unknown.
     return state

@@ -26,15 +26,22 @@ class Rule(ABC):
     compiled: ClassVar[bool] = False
     #: The ε at which every step explores; the deep agents use it during warm-up.
     full_epsilon: ClassVar[float] = 1.0
+    #: True if each random action is independent of the last. The stand-ins for illegal ones then are, too.
+    memoryless: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
-        # Compiled, a built-in step checks no bounds, so it must not meet a state of someone else's making.
-        if "compiled" not in vars(cls) and vars(cls).keys() & {"step", "initial_state"}:
-            cls.compiled = False
+        # What a parent says of its own step and state need not hold for others. Compiled, it checks no bounds.
+        if vars(cls).keys() & {"step", "initial_state"}:
+            for name in {"compiled", "memoryless", "pool"} - vars(cls).keys():
+                setattr(cls, name, vars(Rule)[name])
 
     def initial_state(self, n_actions: int, rng: np.random.Generator) -> np.ndarray:
         """Return one env's state, a one-dimensional array of floats."""
         return np.zeros(0)
+
+    def pool(self, n_envs: int) -> list[int]:
+        """Called if the rule is to serve several envs. Return the indices of ``state`` that all have in common."""
+        return []
 
     @abstractmethod
     def step(

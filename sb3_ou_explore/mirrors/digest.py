@@ -54,10 +54,13 @@ def _definition(code: CodeType) -> ast.AST | None:
 
 @lru_cache(maxsize=16)
 def _definitions(source: bytes) -> dict[CodeType, ast.AST | None]:
-    tree = ast.parse(source)
-    nodes = {(node.name, min(part.lineno for part in (node, *node.decorator_list))): node for node in _functions(tree)}
+    nodes = {(node.name, _first_line(node)): node for node in _functions(ast.parse(source))}
     compiled = compile(source, "<mirrored>", "exec", dont_inherit=True)
     return {code: nodes.get((code.co_name, code.co_firstlineno)) for code in _nested(compiled)}
+
+
+def _first_line(node: ast.FunctionDef) -> int:
+    return node.decorator_list[0].lineno if node.decorator_list else node.lineno
 
 
 def _functions(node: ast.AST) -> Iterator[ast.FunctionDef]:

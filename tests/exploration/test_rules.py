@@ -30,6 +30,31 @@ def test_epsilon_is_the_long_run_share(name, episode, epsilon):
     assert np.mean(actions != GREEDY) == pytest.approx(epsilon, rel=0.07)
 
 
+@pytest.mark.parametrize("episode", [20, 200, 10**6])
+@pytest.mark.parametrize("name", ["ou", "ez", "white"])
+def test_many_envs_follow_a_falling_epsilon_in_each_half_of_a_short_run(name, episode):
+    explorer, epsilons = Explorer(make_rule(name), 3, 256, seed=0), np.interp(np.arange(390), [0, 39], [1, 0.01])
+    shares = []
+    for step, epsilon in enumerate(epsilons):
+        explorer.episode_starts[:] = step % episode == 0
+        shares.append(1 - explorer.step(epsilon)[1] / 256)
+    assert np.reshape(shares, (2, -1)).mean(axis=1) == pytest.approx(epsilons.reshape(2, -1).mean(axis=1), rel=0.15)
+
+
+@pytest.mark.parametrize("n_envs", [8, 256])
+@pytest.mark.parametrize("name", ["ou", "ez"])
+def test_many_envs_share_long_bursts_fairly(name, n_envs):
+    def burst_length(explored):
+        """Of the burst that an exploring step is in, on average."""
+        edges = np.flatnonzero(np.diff(np.pad(explored.T, ((0, 0), (1, 1))).ravel()))
+        lengths = edges[1::2] - edges[::2]
+        return np.average(lengths, weights=lengths)
+
+    one, many = (trace(name, 0.05, n_envs=n, steps=30_000, episode=100) != GREEDY for n in (1, n_envs))
+    assert burst_length(many) > 0.6 * burst_length(one) > 6
+    assert many[:, : n_envs // 2].mean() == pytest.approx(0.05, rel=0.15)
+
+
 @pytest.mark.parametrize("n_actions", [2, 5])
 @pytest.mark.parametrize("name", RULES)
 def test_actions_are_equally_likely(name, n_actions):
