@@ -3,7 +3,7 @@
 import hashlib
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -137,6 +137,13 @@ structref.define_proxy(_Held, _HeldType, ["item"])
 
 def _hold(item: Any) -> Any:
     return _Held(item)
+
+
+def record(fields: Mapping[str, Any]) -> np.ndarray:
+    """An array of one record, whose numbers compiled code reads as attributes."""
+    fields = fields or {"_": 0.0}
+    dtype = np.dtype([(name, np.asarray(value).dtype) for name, value in fields.items()], align=True)
+    return np.array([tuple(fields.values())], dtype)
 
 
 def _with_attributes(item: Any) -> Any:

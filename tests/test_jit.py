@@ -51,3 +51,19 @@ def refuse(_):
 caching._CacheLocator.ensure_cache_path = refuse
 """
     assert python(refuse + CODE).split()[1] == "True"
+
+
+def test_without_the_jit_everything_gives_the_same_numbers():
+    code = """
+from sb3_ou_explore import UCBQ, QLearning
+from sb3_ou_explore.envs.inspection import mdp_of
+from sb3_ou_explore.exploration import OURule
+from sb3_ou_explore.exploration.explorer import Explorer
+from sb3_ou_explore.mdp import optimal_value
+for agent in QLearning("Taxi-v4", use_masking=True, seed=0), UCBQ("ChainWorld-v0", epsilon=0.1, seed=0):
+    print(agent.learn(300).q_table.sum().round(6), end=" ")
+print(optimal_value(mdp_of(agent.env), 9), Explorer(OURule(), 5, 8, 0).step(0.5)[0])
+print(agent.why_not_compiled())
+"""
+    plain, compiled = (python(code, env=os.environ | {"NUMBA_DISABLE_JIT": flag}).splitlines() for flag in "10")
+    assert plain == [compiled[0], "NUMBA_DISABLE_JIT is set"]

@@ -19,14 +19,23 @@ class World(gym.Env[Observation, int]):
 
     def __init__(self, n_actions: int, step_limit: int | None, render_mode: str | None) -> None:
         self.action_space = gym.spaces.Discrete(n_actions)  # type: ignore[assignment]
-        self.step_limit = None if step_limit is None else checks.integer("step_limit", step_limit, 1)
+        self.step_limit = step_limit
         self.render_mode = render_mode and checks.choice("render_mode", render_mode, self.metadata["render_modes"])
         self._steps = 0
+
+    @property
+    def step_limit(self) -> int | None:
+        return self._step_limit
+
+    @step_limit.setter
+    def step_limit(self, steps: int | None) -> None:
+        self._step_limit = None if steps is None else checks.integer("step_limit", steps, 1)
 
     def _count_step(self, terminated: bool) -> bool:
         """Count a step, and return whether it truncates the episode."""
         self._steps += 1
-        return self.step_limit is not None and self._steps >= self.step_limit and not terminated
+        limit = self.step_limit
+        return limit is not None and self._steps >= limit and not terminated
 
 
 def action_index(action: Any, n_actions: int) -> int:

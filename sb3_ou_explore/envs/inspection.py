@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.toy_text import TaxiEnv
 
 from sb3_ou_explore.envs.base import World
 from sb3_ou_explore.envs.finite import FiniteEnv
@@ -13,6 +14,7 @@ from sb3_ou_explore.envs.mirrored import TIME_LIMITS, class_name, why_not_mirror
 from sb3_ou_explore.mdp.arrays import FiniteMDP
 
 _converted: WeakKeyDictionary[gym.Env, tuple[Any, FiniteMDP]] = WeakKeyDictionary()
+_masks: WeakKeyDictionary[gym.Env, tuple[Any, np.ndarray]] = WeakKeyDictionary()
 
 
 def step_limit(env: gym.Env) -> int | None:
@@ -23,8 +25,11 @@ def step_limit(env: gym.Env) -> int | None:
     return min(filter(None, limits), default=None)
 
 
-def why_no_mdp(env: gym.Env) -> str | None:
-    """Why arrays cannot stand in for ``env``, or None if they are exactly its behaviour."""
+def why_no_mdp(env: gym.Env, masked: bool = False) -> str | None:
+    """Why arrays cannot stand in for ``env``, or None if they are exactly its behaviour.
+
+    :param masked: They have to give its legal actions too.
+    """
     for layer in layers(env):
         if reason := why_not_mirrored(layer):
             return reason
@@ -33,6 +38,8 @@ def why_no_mdp(env: gym.Env) -> str | None:
         return "Taxi's fickle passenger is not in its transition table"
     if core.render_mode == "human":
         return "the env draws every step"
+    if masked and (env.has_wrapper_attr("action_masks") or not isinstance(core, TaxiEnv)):
+        return "the env's masks have to be read at every step"
     return None
 
 
@@ -49,6 +56,19 @@ def mdp_of(env: gym.Env) -> FiniteMDP:
         table = {state: {action: list(row) for action, row in rows.items()} for state, rows in core.P.items()}
         _converted[core] = (table, start), _from_table(table, start, int(core.action_space.n))
     return _converted[core][1]
+
+
+def masks_of(env: gym.Env) -> np.ndarray:
+    """Taxi's ``info["action_mask"]`` in every state, as booleans of shape (states, actions)."""
+    if reason := why_no_mdp(env, masked=True):
+        raise ValueError(f"env has no table of legal actions: {reason}. Pass Taxi without wrappers.")
+    core: Any = env.unwrapped
+    town = core.desc.tobytes(), list(core.locs)
+    if core not in _masks or _masks[core][0] != town:
+        masks = np.array([core.action_mask(state) for state in range(len(core.P))], bool)
+        masks.flags.writeable = False
+        _masks[core] = town, masks
+    return _masks[core][1]
 
 
 def _from_table(table: dict[int, dict[int, list[Any]]], start: list[float], n_actions: int) -> FiniteMDP:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numba
 import numpy as np
 
-from sb3_ou_explore.jit import jitable
+from sb3_ou_explore.jit import JIT_ENABLED, jitable, record
 
 #: What :meth:`Rule.step` returns to leave the choice to the agent.
 GREEDY = -1
@@ -62,13 +62,10 @@ def first_state(rule: Rule, n_actions: int, rng: np.random.Generator) -> np.ndar
 
 def loop_form(rule: Rule) -> tuple[Callable[..., int], Any]:
     """Return ``step, rules``; a loop calls ``step(rules[0], state, ...)``, whether or not it is compiled."""
-    if not rule.compiled:
+    if not (rule.compiled and JIT_ENABLED):
         return type(rule).step, [rule]
     fields = {name: value for name, value in vars(rule).items() if isinstance(value, Number | np.bool_)}
-    dtype = np.dtype(
-        [(name, np.asarray(value).dtype) for name, value in fields.items()] or [("_", np.dtype(float))], align=True
-    )
-    return _compilable(type(rule).step, is_builtin(rule)), np.array([tuple(fields.values()) or (0,)], dtype)
+    return _compilable(type(rule).step, is_builtin(rule)), record(fields)
 
 
 @cache

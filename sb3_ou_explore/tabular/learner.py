@@ -1,25 +1,17 @@
 """The arrays that a tabular agent consists of, as compiled code sees them."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-#: Fixed during ``learn``. An agent leaves at zero the fields that it has no use for.
-SETTINGS = np.dtype(
-    [
-        ("gamma", "f8"),
-        ("learning_rate", "f8"),
-        ("reward_noise", "f8"),
-        ("horizon", "i8"),  # Episodes are cut, and V is 0, after this many steps; 0 for never.
-        ("ucb_horizon", "f8"),  # The H of UCB's step size; 0 selects plain Q-learning.
-        ("bonus", "f8"),  # The bonus on a first visit is this,
-        ("relative_bonus", "f8"),  # plus this share of max_value.
-        ("adapt_max_value", "?"),
-        ("first_of_ties", "?"),
-        ("explore_others", "?"),  # An exploring step never takes the greedy action.
-    ],
-    align=True,
-)
+#: The settings that the steps of every agent read, with their defaults. An agent adds those of its own update.
+SETTINGS: dict[str, float] = {
+    "reward_noise": 0.0,
+    "horizon": 0,  # Episodes are cut, and V is 0, after this many steps; 0 for never.
+    "first_of_ties": False,
+    "explore_others": False,  # An exploring step never takes the greedy action.
+}
 
 #: What changes from step to step, beside the tables.
 PROGRESS = np.dtype(
@@ -47,7 +39,26 @@ class Learner(NamedTuple):
     q: np.ndarray
     counts: np.ndarray
     visits: np.ndarray
+    #: The legal actions of each state as last seen, of shape (states, actions); None with masking off.
+    masks: np.ndarray | None
+    stand_in: np.ndarray
     settings: Any
     progress: Any
     tie_rng: np.random.Generator
     noise_rng: np.random.Generator
+
+
+class Transition(NamedTuple):
+    """One step, as an agent learns from it."""
+
+    state: int
+    action: int
+    #: With any noise, and without.
+    reward: float
+    clean_reward: float
+    next_state: int
+    #: Nothing follows: the episode has terminated or reached the agent's horizon. A time limit does not count.
+    last: bool
+
+
+Update = Callable[[Learner, Transition], None]

@@ -1,14 +1,26 @@
 """Q-learning with any exploration rule."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
 
 from sb3_ou_explore import checks
 from sb3_ou_explore.exploration.rule import Rule
-from sb3_ou_explore.exploration.rules import make_rule, rule_name
+from sb3_ou_explore.exploration.rules import rule_name
+from sb3_ou_explore.jit import jitable
 from sb3_ou_explore.tabular.agent import TabularAgent
+from sb3_ou_explore.tabular.learner import Learner, Transition
 from sb3_ou_explore.tabular.schedule import Epsilon
+from sb3_ou_explore.tabular.steps import best_value
+
+
+@jitable
+def q_learning(learner: Learner, step: Transition) -> None:
+    """Q(s, a) ← Q(s, a) + α·[r + γ·max Q(s′, ·) − Q(s, a)], with no future after the last step."""
+    q, settings, entry = learner.q, learner.settings[0], (0, step.state, step.action)
+    future = 0.0 if step.last else best_value(learner, 0, step.next_state)
+    q[entry] += settings.learning_rate * (step.reward + settings.gamma * future - q[entry])
 
 
 class QLearning(TabularAgent):
@@ -22,11 +34,14 @@ class QLearning(TabularAgent):
     :param exploration: ``"ou"``, ``"han"``, ``"white"``, ``"ez"`` or a subclass of :class:`~sb3_ou_explore.Rule`.
     :param exploration_kwargs: The rule's arguments.
     :param reward_noise: The standard deviation of Gaussian noise on the rewards learned from.
+    :param use_masking: Take, and bootstrap from, only the actions that the env's ``action_masks()`` allows, or else its
+        ``info["action_mask"]``.
     :param seed: Seeds the agent and the env.
     """
 
     _KIND = "QLearning"
-    _KEYWORDS = "learning_rate", "gamma", "epsilon", "ties", "exploration", "exploration_kwargs", "reward_noise", "seed"
+    _KEYWORDS = "learning_rate", "gamma", "ties", "exploration", "exploration_kwargs"
+    _update = q_learning
 
     def __init__(
         self,
@@ -39,12 +54,20 @@ class QLearning(TabularAgent):
         exploration: str | type[Rule] = "ou",
         exploration_kwargs: dict[str, Any] | None = None,
         reward_noise: float = 0.0,
+        use_masking: bool = False,
         seed: int | None = None,
     ) -> None:
         self.learning_rate, self.gamma, self.epsilon, self.ties = learning_rate, gamma, epsilon, ties
-        self.exploration, self.exploration_kwargs = exploration, exploration_kwargs
-        self.reward_noise, self.seed = reward_noise, seed
-        self._set_up(env, make_rule(exploration, exploration_kwargs))
+        self.exploration = exploration
+        # A copy, since changes to it take effect, and the caller may go on to use theirs for another agent.
+        self.exploration_kwargs = (
+            dict(exploration_kwargs) if isinstance(exploration_kwargs, Mapping) else exploration_kwargs
+        )
+        self.reward_noise, self.use_masking, self.seed = reward_noise, use_masking, seed
+        self._set_up(env)
+
+    def _exploration(self) -> tuple[str | type[Rule], dict[str, Any] | None]:
+        return self.exploration, self.exploration_kwargs
 
     def _settings(self) -> dict[str, float]:
         return {

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from sb3_ou_explore.envs.inspection import mdp_of, step_limit
+from sb3_ou_explore.exploration.masks import MaskReader
 from sb3_ou_explore.exploration.rule import Rule, checked_action, is_builtin, loop_form
 from sb3_ou_explore.jit import bind, jitable
-from sb3_ou_explore.mdp.arrays import draw
-from sb3_ou_explore.tabular.learner import EPISODE, NO_STATE, Learner
+from sb3_ou_explore.mdp.arrays import FiniteMDP, draw
+from sb3_ou_explore.tabular.learner import EPISODE, NO_STATE, Learner, Update
 from sb3_ou_explore.tabular.states import States
-from sb3_ou_explore.tabular.steps import begin_episode, choose, observe
+from sb3_ou_explore.tabular.steps import begin_episode, choose, move_on, transition
 
 jitable(draw)  # Registered here, so that making an env does not import numba.
 
@@ -30,21 +30,28 @@ class Exploring(NamedTuple):
     rng: np.random.Generator
 
 
-def compiled_route(learner: Learner, exploring: Exploring, env: gym.Env, world_rng: np.random.Generator) -> Route:
-    """Play the env's arrays. The env itself is never stepped."""
-    mdp, (step, rules) = mdp_of(env), loop_form(exploring.rule)
+def compiled_route(
+    learner: Learner, update: Update, exploring: Exploring, mdp: FiniteMDP, limit: float, rng: np.random.Generator
+) -> Route:
+    """Play an env's arrays, with episodes truncated after ``limit`` steps. The env itself is never stepped."""
     if (mdp.n_states, mdp.n_actions) != learner.q.shape[1:]:
         raise ValueError(
             f"env has arrays for {mdp.n_states} states and {mdp.n_actions} actions; mend its spaces to match."
         )
-    world = mdp.start_cumulative, mdp.cumulative, mdp.next_states, mdp.rewards, mdp.terminated, step_limit(env) or 0
-    item = learner, (rules, exploring.state, exploring.rng), world, world_rng
+    step, rules = loop_form(exploring.rule)
+    world = mdp.start_cumulative, mdp.cumulative, mdp.next_states, mdp.rewards, mdp.terminated, float(limit)
+    item = learner, (rules, exploring.state, exploring.rng), world, rng
     arguments = item, np.zeros(0, EPISODE), 0.0, 0, 0
-    return bind(_play(step), *arguments, what="the tabular loop", on_disk=is_builtin(exploring.rule))
+    on_disk = is_builtin(exploring.rule) and _is_builtin(update)
+    return bind(_play(step, update), *arguments, what="the tabular loop", on_disk=on_disk)
+
+
+def _is_builtin(update: Update) -> bool:
+    return update.__module__.startswith(f"{__package__}.")
 
 
 @cache
-def _play(step: Callable[..., int]) -> Callable[..., None]:
+def _play(suggest: Callable[..., int], update: Update) -> Callable[..., None]:
     def play(held: Any, log: np.ndarray, epsilon: float, steps: int, episodes: int) -> None:
         learner, (rules, rule_state, rule_rng), world, rng = held.item
         start, cumulative, next_states, rewards, terminated, limit = world
@@ -54,12 +61,14 @@ def _play(step: Callable[..., int]) -> Callable[..., None]:
             if progress.state == NO_STATE:
                 begin_episode(learner, draw(start, rng.random()))
             state = progress.state
-            action = choose(learner, step(rule, rule_state, n_actions, epsilon, progress.step == 0, rule_rng))
+            action = choose(learner, suggest(rule, rule_state, n_actions, epsilon, progress.step == 0, rule_rng))
             uniform, m = rng.random(), 0
             for outcome in range(cumulative.shape[2] - 1):  # What draw() finds, faster for a few outcomes.
                 m += cumulative[state, action, outcome] <= uniform
-            to, truncated = (state, action, m), 0 < limit <= progress.step + 1
-            observe(learner, log, action, (rewards[to], rewards[to]), next_states[to], (terminated[to], truncated))
+            to = state, action, m
+            step = transition(learner, action, rewards[to], rewards[to], next_states[to], terminated[to])
+            update(learner, step)
+            move_on(learner, log, step, progress.step + 1 >= limit)
             if progress.episodes == episodes:
                 break
 
@@ -67,24 +76,31 @@ def _play(step: Callable[..., int]) -> Callable[..., None]:
 
 
 def stepping_route(
-    learner: Learner, exploring: Exploring, env: gym.Env, states: States, reset: Callable[[], Any]
+    learner: Learner, update: Update, exploring: Exploring, env: gym.Env, states: States, reset: Callable[[], Any]
 ) -> Route:
     """Call ``env.step``, with one call into compiled code before it and one after."""
     progress, first_action = learner.progress[0], int(env.action_space.start)  # type: ignore[attr-defined]
     begin, act = bind(_begin, learner, 0), _actor(learner, exploring)
-    learn = bind(_observe, learner, np.zeros(0, EPISODE), 0, 0.0, 0.0, 0, False, False, what="the tabular update")
-    number = states.quick_number()
+    arguments = learner, np.zeros(0, EPISODE), 0, 0.0, 0.0, 0, False, False
+    learn = bind(_learn(update), *arguments, what="the tabular update", on_disk=_is_builtin(update))
+    number, masks, read_mask = states.quick_number(), learner.masks, MaskReader(env, learner.q.shape[2]).read
 
     def run(log: np.ndarray, epsilon: float, steps: int, episodes: int) -> None:
         over = progress["state"] == NO_STATE
         try:
             for _ in range(steps):
                 if over:
-                    begin(number(reset()))
+                    observation, info = reset()
+                    begin(state := number(observation))
+                    if masks is not None:
+                        masks[state] = read_mask(info)
                 action = act(epsilon, over)
                 observation, reward, terminated, truncated, info = env.step(action + first_action)
-                clean = info.get("clean_reward", reward)
-                over = learn(log, action, reward, clean, number(observation), terminated, truncated)
+                state = number(observation)
+                if masks is not None and not terminated:
+                    masks[state] = read_mask(info, may_be_empty=truncated)
+                    terminated = truncated and not masks[state].any()  # With no legal action there is no future.
+                over = learn(log, action, reward, info.get("clean_reward", reward), state, terminated, truncated)
                 episodes -= over
                 if not episodes:
                     break
@@ -106,12 +122,25 @@ def _actor(learner: Learner, exploring: Exploring) -> Callable[[float, bool], in
 
 
 @cache
-def _act(step: Callable[..., int]) -> Callable[..., int]:
+def _act(suggest: Callable[..., int]) -> Callable[..., int]:
     def act(held: Any, epsilon: float, start: bool) -> int:
         learner, rules, state, rng = held.item
-        return choose(learner, step(rules[0], state, learner.q.shape[2], epsilon, start, rng))
+        return choose(learner, suggest(rules[0], state, learner.q.shape[2], epsilon, start, rng))
 
     return act
+
+
+@cache
+def _learn(update: Update) -> Callable[..., bool]:
+    def learn(
+        held: Any, log: np.ndarray, action: int, reward: float, clean: float, state: int, end: bool, cut: bool
+    ) -> bool:
+        learner = held.item
+        step = transition(learner, action, reward, clean, state, end)
+        update(learner, step)
+        return move_on(learner, log, step, cut)
+
+    return learn
 
 
 def _begin(held: Any, state: int) -> None:
@@ -120,9 +149,3 @@ def _begin(held: Any, state: int) -> None:
 
 def _choose(held: Any, suggestion: int) -> int:
     return choose(held.item, suggestion)
-
-
-def _observe(
-    held: Any, log: np.ndarray, action: int, reward: float, clean: float, state: int, end: bool, cut: bool
-) -> bool:
-    return observe(held.item, log, action, (reward, clean), state, (end, cut))

@@ -13,10 +13,14 @@ PIECES = 1000
 
 def sample(epsilon: Epsilon) -> list[float]:
     """The value of ε in each of the equal pieces of a run: one piece for a constant."""
+    return [_in_piece(epsilon, piece) for piece in range(PIECES if callable(epsilon) else 1)]
+
+
+def _in_piece(epsilon: Epsilon, piece: int) -> float:
     if not callable(epsilon):
-        return [checks.number("epsilon", epsilon, 0, 1)]
-    points = [1 - piece / PIECES for piece in range(PIECES)]
-    return [checks.number(f"epsilon({remaining:g})", epsilon(remaining), 0, 1) for remaining in points]
+        return checks.number("epsilon", epsilon, 0, 1)
+    remaining = 1 - piece / PIECES
+    return checks.number(f"epsilon({remaining:g})", epsilon(remaining), 0, 1)
 
 
 def restore(values: Sequence[float]) -> Epsilon:
@@ -26,10 +30,11 @@ def restore(values: Sequence[float]) -> Epsilon:
     return lambda remaining: values[min(round((1 - remaining) * PIECES), PIECES - 1)]
 
 
-def at(values: Sequence[float], position: int, total: int) -> tuple[float, int]:
+def at(epsilon: Epsilon, position: int, total: int) -> tuple[float, int]:
     """The ε at ``position`` of ``total``, and for how much longer it holds."""
-    piece = position * len(values) // total
-    return values[piece], -(-(piece + 1) * total // len(values)) - position
+    pieces = PIECES if callable(epsilon) else 1
+    piece = position * pieces // total
+    return _in_piece(epsilon, piece), -(-(piece + 1) * total // pieces) - position
 
 
 def marks(callback_at: int | Iterable[int], total: int) -> Iterable[int]:

@@ -1,8 +1,8 @@
 """Numbering the observations of a discrete space."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Self
 
@@ -14,13 +14,15 @@ from gymnasium import Env, Space, spaces
 class States:
     """Numbers observations in row-major order, like digits of mixed radix.
 
-    An array space has ``starts`` and ``sizes`` for its flattened ``shape``; a Tuple has ``parts`` instead.
+    An array space has ``starts`` and ``sizes`` for its flattened ``shape``; a Tuple has ``parts`` instead, and
+    a Dict has their ``keys`` too.
     """
 
     shape: list[int]
     starts: list[int]
     sizes: list[int]
     parts: list["States"]
+    keys: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.parts = [States(**part) if isinstance(part, dict) else part for part in self.parts]
@@ -34,11 +36,16 @@ class States:
             return cls(list(space.shape), space.start.ravel().tolist(), space.nvec.ravel().tolist(), [])
         if isinstance(space, spaces.MultiBinary):
             return cls(list(space.shape), [0] * math.prod(space.shape), [2] * math.prod(space.shape), [])
+        if isinstance(space, spaces.Box) and space.low.dtype.kind in "iub":
+            lows, highs = (list(map(int, bound.ravel())) for bound in (space.low, space.high))
+            return cls(list(space.shape), lows, [high - low + 1 for low, high in zip(lows, highs, strict=True)], [])
+        if isinstance(space, spaces.Dict):
+            return cls([], [], [], [cls.of(part) for part in space.values()], list(space))
         if isinstance(space, spaces.Tuple):
             return cls([], [], [], [cls.of(part) for part in space])
         raise ValueError(
-            f"env has observations {space}; tabular agents need Discrete, MultiDiscrete, MultiBinary or a Tuple of "
-            "them. Wrap an env with Box observations in Discretize(env, bins)."
+            f"env has observations {space}; tabular agents need Discrete, MultiDiscrete, MultiBinary, an integer "
+            "Box, or a Tuple or Dict of them. Wrap an env whose Box holds floats in Discretize(env, bins)."
         )
 
     def number(self, observation: Any) -> int:
@@ -48,7 +55,7 @@ class States:
                 return observation - self.starts[0]
             number = 0
             if self.parts:
-                for part, value in zip(self.parts, observation, strict=True):
+                for part, value in zip(self.parts, self._in_order(observation), strict=True):
                     number = number * part.count + part.number(value)
                 return number
             values = np.asarray(observation).ravel().tolist()
@@ -57,12 +64,15 @@ class States:
                     raise ValueError
                 number = number * size + int(value) - start
             return number
-        except (TypeError, ValueError, IndexError):
+        except (TypeError, ValueError, LookupError):
             raise self._outside(observation) from None
+
+    def _in_order(self, observation: Any) -> Any:
+        return [observation[key] for key in self.keys] if self.keys else observation
 
     def quick_number(self) -> Callable[[Any], int]:
         """:meth:`number`, with a memory for a Tuple of Discretes, which is slow to take apart and quick to hash."""
-        if not self.parts or any(part.shape or part.parts for part in self.parts):
+        if not self.parts or self.keys or any(part.shape or part.parts for part in self.parts):
             return self.number
         remembered = lru_cache(maxsize=2**14)(self.number)
 
@@ -78,9 +88,12 @@ class States:
         """The numbers of a batch, or a 0-d array for one observation."""
         try:
             if self.parts:
-                # A vector env gives a tuple of batches; a user may give a list of tuples.
-                rows = not isinstance(observations, tuple) and isinstance(observations[0], tuple | list | np.ndarray)
-                columns = zip(*observations, strict=True) if rows else observations
+                # A vector env gives a tuple or dict of batches; a user may give a list of observations.
+                whole = Mapping if self.keys else tuple | list | np.ndarray
+                if isinstance(observations, tuple | Mapping) or not isinstance(observations[0], whole):
+                    columns = self._in_order(observations)
+                else:
+                    columns = map(list, zip(*map(self._in_order, observations), strict=True))
                 digits = [part.numbers(column) for part, column in zip(self.parts, columns, strict=True)]
                 return np.asarray(np.ravel_multi_index(digits, [part.count for part in self.parts]))
             array = np.asarray(observations)
@@ -89,7 +102,7 @@ class States:
             if len(batch) > 1 or not ((values >= 0) & (values < self.sizes) & (values % 1 == 0)).all():
                 raise ValueError
             return np.asarray(values.astype(np.int64) @ (self.count // np.cumprod(self.sizes)))
-        except (TypeError, ValueError, IndexError):
+        except (TypeError, ValueError, LookupError):
             raise self._outside(observations) from None
 
     def _outside(self, observation: Any) -> ValueError:

@@ -1,13 +1,31 @@
-"""One step of a tabular agent: choosing an action, and learning from what follows. Both routes run this code."""
+"""One step of a tabular agent: choosing an action, and keeping track of what follows. Both routes run this code.
+
+``masks`` is an argument of its own because numba then compiles the checks away where it is None.
+"""
 
 import math
 
 import numpy as np
 
 from sb3_ou_explore.exploration.rule import GREEDY, checked_action, uniform_action
+from sb3_ou_explore.exploration.stand_in import legal_action
 from sb3_ou_explore.jit import jitable
-from sb3_ou_explore.tabular.learner import NO_STATE, Learner
-from sb3_ou_explore.tabular.updates import best_value, q_learning, raise_max_value, ucb_hoeffding
+from sb3_ou_explore.tabular.learner import NO_STATE, Learner, Transition
+
+
+@jitable
+def is_legal(masks: np.ndarray | None, state: int, action: int) -> bool:
+    return True if masks is None else masks[state, action]
+
+
+@jitable
+def best_value(learner: Learner, table: int, state: int) -> float:
+    """max Q(s, a) over the legal actions."""
+    best = -math.inf
+    for action in range(learner.q.shape[2]):
+        if is_legal(learner.masks, state, action):
+            best = max(best, learner.q[table, state, action])
+    return best
 
 
 @jitable
@@ -21,67 +39,79 @@ def begin_episode(learner: Learner, state: int) -> None:
 def greedy_action(learner: Learner) -> int:
     progress, q = learner.progress[0], learner.q
     table, state = min(progress.step, len(q) - 1), progress.state
-    best = best_value(q, table, state)
+    best = best_value(learner, table, state)
     first = ties = 0
     for action in range(q.shape[2] - 1, -1, -1):
-        tied = q[table, state, action] == best
+        tied = (q[table, state, action] == best) & is_legal(learner.masks, state, action)
         first = action if tied else first
         ties += tied
     if ties <= 1 or learner.settings[0].first_of_ties:
         return first
     skip, seen, chosen = uniform_action(ties, learner.tie_rng), 0, 0
     for action in range(q.shape[2]):  # Written without branches, which a random choice would mispredict.
-        seen += q[table, state, action] == best
+        seen += (q[table, state, action] == best) & is_legal(learner.masks, state, action)
         chosen += seen <= skip
     return chosen
 
 
 @jitable
-def choose(learner: Learner, suggestion: int) -> int:
-    """The action to take, given the exploration rule's answer."""
-    n_actions = learner.q.shape[2]
-    if checked_action(suggestion, n_actions) == GREEDY:
-        return greedy_action(learner)
-    learner.progress[0].explored += 1
-    if learner.settings[0].explore_others:
-        return (greedy_action(learner) + 1 + uniform_action(n_actions - 1, learner.tie_rng)) % n_actions
-    return int(suggestion)
+def other_action(learner: Learner) -> int:
+    """A legal action other than the greedy one, if there is one, all equally likely."""
+    state, n_actions, n_legal = learner.progress[0].state, learner.q.shape[2], 0
+    for action in range(n_actions):
+        n_legal += is_legal(learner.masks, state, action)
+    action = greedy_action(learner)
+    ahead = 1 + uniform_action(n_legal - 1, learner.tie_rng)
+    while ahead:
+        action = action + 1 if action + 1 < n_actions else 0
+        ahead -= is_legal(learner.masks, state, action)
+    return action
 
 
 @jitable
-def observe(
-    learner: Learner,
-    log: np.ndarray,
-    action: int,
-    rewards: tuple[float, float],
-    next_state: int,
-    ends: tuple[bool, bool],
-) -> bool:
-    """Learn from one transition. If it ends the episode, write that into ``log`` and return True.
+def _made_legal(learner: Learner, masks: np.ndarray | None, suggestion: int) -> int:
+    if masks is None:
+        return suggestion
+    progress = learner.progress[0]
+    afresh = learner.settings[0].memoryless or progress.step == 0
+    return legal_action(suggestion, masks[progress.state], learner.stand_in, afresh, learner.tie_rng)
 
-    :param rewards: The env's reward, and the same without any wrapper's noise.
-    :param ends: Whether the episode terminated, and whether it was truncated.
-    """
-    (reward, clean), (terminated, truncated) = rewards, ends
+
+@jitable
+def choose(learner: Learner, suggestion: int) -> int:
+    """The action to take, given the exploration rule's answer."""
+    action = _made_legal(learner, learner.masks, checked_action(suggestion, learner.q.shape[2]))
+    if action == GREEDY:
+        return greedy_action(learner)
+    learner.progress[0].explored += 1
+    return other_action(learner) if learner.settings[0].explore_others else action
+
+
+@jitable
+def transition(
+    learner: Learner, action: int, reward: float, clean: float, next_state: int, terminated: bool
+) -> Transition:
+    """What the agent learns from, given the env's answer. ``clean`` is the reward without any wrapper's noise."""
     if not math.isfinite(reward + clean):
         raise ValueError("The env returned a reward that is NaN or infinite; mend its step(). The table is unchanged.")
     settings, progress = learner.settings[0], learner.progress[0]
-    state, last = progress.state, terminated or progress.step + 1 == settings.horizon
+    last = terminated or 0 < settings.horizon <= progress.step + 1
     noisy = reward + settings.reward_noise * learner.noise_rng.standard_normal() if settings.reward_noise else reward
-    if settings.adapt_max_value:
-        raise_max_value(learner, clean)
-    if settings.ucb_horizon:
-        ucb_hoeffding(learner, min(progress.step, len(learner.q) - 1), state, action, noisy, next_state, last)
-    else:
-        q_learning(learner, state, action, noisy, next_state, last)
+    return Transition(progress.state, action, noisy, clean, next_state, last)
+
+
+@jitable
+def move_on(learner: Learner, log: np.ndarray, step: Transition, truncated: bool) -> bool:
+    """Count the step. If it ends the episode, write that into ``log`` and return True."""
+    progress = learner.progress[0]
     if len(learner.visits):
-        learner.visits[state] += 1
+        learner.visits[step.state] += 1
     progress.steps += 1
     progress.step += 1
-    progress.episode_return += clean
-    progress.state = next_state
-    if last or truncated:
+    progress.episode_return += step.clean_reward
+    progress.state = step.next_state
+    if step.last or truncated:
         log[progress.episodes]["return"], log[progress.episodes]["length"] = progress.episode_return, progress.step
         progress.episodes += 1
         progress.state = NO_STATE
-    return last or truncated
+    return step.last or truncated

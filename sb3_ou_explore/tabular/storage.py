@@ -15,9 +15,11 @@ from sb3_ou_explore.files import atomic_write
 from sb3_ou_explore.tabular.learner import NO_STATE
 
 
-def with_suffix(path: str | os.PathLike[str]) -> Path:
-    """As in SB3, a name without a suffix gets the format's."""
-    return Path(path) if Path(path).suffix else Path(path).with_suffix(".npz")
+def with_suffix(path: str | os.PathLike[str], must_exist: bool = False) -> Path:
+    """As in SB3, a name without a suffix gets the format's. So does the name of a folder, such as ``lr-0.1``."""
+    path, suffixed = Path(path), Path(f"{Path(path)}.npz")
+    is_elsewhere = must_exist and not path.exists() and suffixed.exists()
+    return suffixed if not path.suffix or path.is_dir() or is_elsewhere else path
 
 
 def write(path: Path, header: dict[str, Any], arrays: dict[str, Any]) -> None:

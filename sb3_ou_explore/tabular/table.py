@@ -2,14 +2,17 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from sb3_ou_explore import checks
-from sb3_ou_explore.envs.inspection import why_no_mdp
+from sb3_ou_explore.exploration import masks
 from sb3_ou_explore.exploration.rule import Rule, first_state
+from sb3_ou_explore.exploration.rules import make_rule
+from sb3_ou_explore.exploration.stand_in import first_stand_in
 from sb3_ou_explore.seeding import stream
 from sb3_ou_explore.tabular import schedule
 from sb3_ou_explore.tabular.learner import EPISODE, NO_STATE, PROGRESS
@@ -26,17 +29,22 @@ class Table(ABC):
     epsilon: schedule.Epsilon
     seed: int | None
     horizon: int | None = None
+    use_masking: bool
     _env: gym.Env | None
+    _last_predict_state: tuple[np.ndarray, ...] | None = None
 
-    def _set_up(self, env: gym.Env | str | Spaces, rule: Rule, max_value: float = 0.0, counted: bool = False) -> None:
+    def _set_up(self, env: gym.Env | str | Spaces, max_value: float = 0.0, counted: bool = False) -> None:
+        self._rule, self._rule_made_from = make_rule(*self._exploration()), _snapshot(self._exploration())
+        self.seed = None if self.seed is None else checks.integer("seed", self.seed)
+        self._fixed = {"seed": self.seed, "horizon": self.horizon}
         env = gym.make(env) if isinstance(env, str) else env
         self._env, self._spaces = (None, env) if isinstance(env, Spaces) else (env, Spaces.of(env))
-        self._rule = rule
-        self.seed = None if self.seed is None else checks.integer("seed", self.seed)
+        if not checks.flag("use_masking", self.use_masking) and self._env is not None:
+            masks.check_unmasked(self._env)
         shape = (self.horizon or 1, self._spaces.states.count, self._spaces.n_actions)
         if (entries := shape[0] * shape[1] * shape[2]) > MAX_ENTRIES:
             raise ValueError(
-                f"env needs a table of {entries:,} entries ({shape[1]:,} states × {shape[2]} actions × "
+                f"env needs a table of {_count(entries)} entries ({_count(shape[1])} states × {shape[2]} actions × "
                 f"{shape[0]} steps), over the limit of {MAX_ENTRIES:,}; use fewer bins, a shorter horizon, or OUDQN."
             )
         self._settings()
@@ -47,7 +55,7 @@ class Table(ABC):
         self.exploration_rate = schedule.sample(self.epsilon)[0]
         self._q = np.full(shape, float(max_value)) if max_value else np.zeros(shape)
         self._counts = np.zeros(shape if counted else (0, 0, 0), np.int64)
-        self._visits = np.zeros(0, np.int64)
+        self._visits, self._stand_in = np.zeros(0, np.int64), first_stand_in(shape[2])
         self._log = np.zeros(0, EPISODE)
         self._progress = np.zeros(1, PROGRESS)
         self._progress["state"], self._progress["max_value"] = NO_STATE, max_value
@@ -55,7 +63,24 @@ class Table(ABC):
 
     @abstractmethod
     def _settings(self) -> dict[str, float]:
-        """The fields of ``SETTINGS`` that the agent uses, checked. Read at each ``learn``."""
+        """What the agent's update reads, and the fields of ``SETTINGS`` that it sets; all checked."""
+
+    def _exploration(self) -> tuple[str | type[Rule], dict[str, Any] | None]:
+        """The arguments of ``make_rule``."""
+        return "white", None
+
+    def _take_up_changes(self) -> None:
+        """Follow the arguments that were changed since construction, or refuse those that cannot be."""
+        checks.flag("use_masking", self.use_masking)
+        for name, value in self._fixed.items():
+            if getattr(self, name) != value:
+                raise ValueError(f"{name} cannot be changed; set it back to {value}, or make a new agent.")
+        if (made_from := _snapshot(self._exploration())) != self._rule_made_from:
+            rule = make_rule(*self._exploration())
+            state = first_state(rule, self._spaces.n_actions, self._rngs["exploration"])
+            if type(rule) is not type(self._rule) or state.shape != self._rule_state.shape:
+                self._rule_state = state
+            self._rule, self._rule_made_from = rule, made_from
 
     @property
     def env(self) -> gym.Env | None:
@@ -70,6 +95,8 @@ class Table(ABC):
                 f"env has observations {env.observation_space} and actions {env.action_space}, which are not the "
                 "agent's; pass an env like the one it was made for."
             )
+        if not self.use_masking:
+            masks.check_unmasked(env)
         self._env, self._progress["state"] = env, NO_STATE
         self._env_seed = int(copy.deepcopy(self._rngs["world"]).integers(2**31)) + self.num_timesteps
 
@@ -109,18 +136,13 @@ class Table(ABC):
         self._visits = np.zeros(self._spaces.states.count, np.int64)
         return self._visits
 
-    def why_not_compiled(self) -> str | None:
-        """Why ``learn`` goes through ``env.step`` and not through the compiled loop, or None."""
-        if self.env is None:
-            return "the agent has no env"
-        return why_no_mdp(self.env) if self._rule.compiled else "the exploration rule does not set compiled = True"
-
     def predict(
         self,
         observation: Any,
         state: tuple[np.ndarray, ...] | None = None,
         episode_start: np.ndarray | None = None,
         deterministic: bool = False,
+        action_masks: Any = None,
     ) -> tuple[Any, tuple[np.ndarray, ...] | None]:
         """Return an int for one observation or an array for a batch, and the state to pass to the next call.
 
@@ -128,18 +150,40 @@ class Table(ABC):
         :param state: With a ``horizon``, it carries each env's step number. None means the first step.
         :param episode_start: Which envs have just begun an episode.
         :param deterministic: True takes the first best action. False, as in SB3, takes a random one with probability ε.
+        :param action_masks: Which actions are legal, for each observation. Needed with ``use_masking=True``.
         """
-        numbers = self._spaces.states.numbers(observation)
+        numbers, n_actions = self._spaces.states.numbers(observation), self._spaces.n_actions
+        legal = masks.predict_masks(action_masks, numbers.size, n_actions, self.use_masking)
         step: Any = 0
         if self.horizon:
+            if state is None and legal is not None and episode_start is not None and not np.all(episode_start):
+                state = self._last_predict_state  # sb3-contrib's maskable evaluate_policy does not pass it back.
             step = np.zeros_like(numbers) if state is None else state[0]
             if episode_start is not None:
                 step = np.where(episode_start, 0, step).reshape(numbers.shape)
-            state, step = (step + 1,), np.minimum(step, self.horizon - 1)
-        actions = self._q[step, numbers].argmax(axis=-1)
+            state = self._last_predict_state = (step + 1,)
+            step = np.minimum(step, self.horizon - 1)
+        values = self._q[step, numbers]
+        if legal is not None:
+            legal = legal.reshape(values.shape)
+            values = np.where(legal, values, -np.inf)
+        actions = values.argmax(axis=-1)
         if not deterministic and self.exploration_rate:
             rng = self._rngs["predict"]
-            random = rng.integers(self._spaces.n_actions, size=numbers.shape)
+            random = rng.integers(n_actions, size=numbers.shape) if legal is None else masks.random_legal(legal, rng)
             actions = np.where(rng.random(numbers.shape) < self.exploration_rate, random, actions)
         actions = actions + self._spaces.first_action
         return (actions if numbers.ndim else int(actions)), state
+
+
+def _snapshot(value: Any) -> Any:
+    """A copy of ``value`` that compares unequal once a dict, list or array in it has been changed in place."""
+    if isinstance(value, Mapping):
+        return {key: _snapshot(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_snapshot(item) for item in value]
+    return (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value
+
+
+def _count(number: int) -> str:
+    return f"{number:,}" if number < 10**30 else "more than 1e30"

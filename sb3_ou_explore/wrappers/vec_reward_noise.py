@@ -42,7 +42,7 @@ class VecRewardNoise(VecEnvWrapper):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
-        for info, reward in zip(infos, rewards.tolist(), strict=True):
-            info.setdefault("clean_reward", reward)
+        # New dicts, since an env that reuses its own would keep the first step's value.
+        infos = [{"clean_reward": reward, **info} for info, reward in zip(infos, rewards.tolist(), strict=True)]
         noisy = rewards + self.sigma * self._rng.standard_normal(self.num_envs)
         return observations, noisy.astype("float32"), dones, infos

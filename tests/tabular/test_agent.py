@@ -5,6 +5,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
 from hypothesis import given
 from hypothesis import strategies as st
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -97,31 +98,59 @@ def test_blackjack():
     agent.q_table[14 * 22 + 10 * 2] = 0, 9
     assert agent.predict((14, 10, 0), deterministic=True) == (1, None)
     assert agent.predict([(14, 10, 0), (0, 0, 0)], deterministic=True)[0].tolist() == [1, 0]
-    assert -1 <= evaluate_policy(agent, Monitor(gym.make("Blackjack-v1")))[0] <= 1
+    agent.q_table[:] = 0, 1  # To hit every time is to go bust every time.
+    assert evaluate_policy(agent, Monitor(gym.make("Blackjack-v1")), 30) == (-1, 0)
 
 
 LEAVES = st.one_of(
     st.builds(spaces.Discrete, st.integers(1, 5), start=st.integers(-3, 3)),
     st.builds(spaces.MultiBinary, st.sampled_from([1, 3, (2, 2)])),
     st.lists(st.integers(1, 4), min_size=1, max_size=3).map(lambda n: spaces.MultiDiscrete(n, start=n)),
+    st.builds(spaces.Box, st.integers(-3, 0), st.integers(0, 2), st.sampled_from([(), (1,), (2, 2)]), st.just(np.int8)),
+    st.just(spaces.Box(0, 255, (1,), np.uint8)),
 )
+PARTS = st.lists(LEAVES, min_size=1, max_size=3)
 
 
-@given(LEAVES | st.lists(LEAVES, min_size=1, max_size=3).map(spaces.Tuple))
+@given(LEAVES | PARTS.map(spaces.Tuple) | PARTS.map(lambda parts: spaces.Dict(dict(zip("abc", parts, strict=False)))))
 def test_state_numbers_are_one_to_one_and_the_same_in_a_batch(space):
     space.seed(0)
     states, samples = States.of(space), [space.sample() for _ in range(30)]
     numbers = [states.number(sample) for sample in samples]
     assert numbers == states.numbers(samples).tolist() == [states.numbers(sample) for sample in samples]
+    batch = concatenate(space, samples, create_empty_array(space, len(samples)))
+    assert states.numbers(batch).tolist() == numbers
     assert all(0 <= number < states.count for number in numbers)
     assert len(set(numbers)) == len({spaces.flatten(space, sample).tobytes() for sample in samples})
 
 
+def test_a_dict_with_an_integer_box_is_learned_saved_and_evaluated(tmp_path):
+    class Match(Toy):
+        """Pays for the action that the observation, which is changed in place, spells out."""
+
+        def reset(self, **_):
+            self.t, self.seen = 0, {"grid": np.array([-1, 5]), "turn": 0}
+            return self.seen, {}
+
+        def step(self, action):
+            self.t, reward = self.t + 1, float(action == self.seen["grid"][0] + 1 + self.seen["turn"])
+            self.seen["grid"][0], self.seen["turn"] = self.t % 2 - 1, self.t // 2 % 2
+            return self.seen, reward, self.t == 4, False, {}
+
+    space = spaces.Dict(grid=spaces.Box(np.array([-1, 5]), np.array([0, 7]), dtype=int), turn=spaces.Discrete(2))
+    QLearning(Match(space), epsilon=0.5, seed=0).learn(2000).save(tmp_path / "agent")
+    agent = QLearning.load(tmp_path / "agent", Match(space))
+    assert agent.q_table.shape == (2 * 3 * 2, 3)
+    assert evaluate_policy(agent, Monitor(Match(space)), 2) == (4, 0)
+
+
 def test_a_prediction_can_go_straight_into_step():
-    env = gym.make("FrozenLake-v1")
-    action, _ = UCBQ(env).predict(env.reset()[0])
+    env = gym.make("FrozenLake-v1", is_slippery=False)
+    agent = UCBQ(env)
+    agent.q_table[0, 1] = 9  # Down.
+    action, _ = agent.predict(env.reset()[0])
     assert type(action) is int
-    assert env.step(action)[0] in (0, 1, 4)
+    assert env.step(action)[0] == 4
 
 
 def test_evaluate_policy_follows_a_step_indexed_table():
@@ -152,6 +181,9 @@ def test_a_bad_step_leaves_the_table_as_it_was(agent_class, observation, reward,
         (lambda: QLearning("CartPole-v1"), "Discretize"),
         (lambda: QLearning(Toy(spaces.Discrete(2), spaces.MultiDiscrete([2, 3]))), "Discrete action space"),
         (lambda: QLearning(Toy(spaces.MultiBinary(70))), "3,541,774,862,152,233,910,272 entries"),
+        (lambda: QLearning(Toy(spaces.Box(0, 255, (84, 84), np.uint8))), "more than 1e30 entries"),
+        (lambda: QLearning(Toy(spaces.Dict(a=spaces.Discrete(2)))).predict({"b": 0}), "outside"),
+        (lambda: QLearning("Taxi-v4", use_masking="no"), "use_masking='no'"),
         (lambda: UCBQ("Taxi-v4", horizon=10**6), "3,000,000,000 entries"),
         (lambda: UCBQ("Taxi-v4", gamma=1), "needs a horizon"),
         (lambda: UCBQ("Taxi-v4", c=-1), "c=-1"),
@@ -189,3 +221,58 @@ def test_a_callback_may_change_the_env_and_the_settings():
 
     agent = QLearning(first, epsilon=1).learn(100, change, callback_at=[30])
     assert (len(first.actions), len(second.actions), agent.explored_share) == (30, 70, 0.3)
+
+
+def edit_table(agent):
+    agent.env.unwrapped.P[0][0][0] = 1 / 3, 1, 7.0, True
+
+
+@pytest.mark.parametrize(
+    "name, change",
+    [
+        ("RiverSwim-v0", lambda agent: setattr(agent.env.unwrapped, "step_limit", 5)),
+        ("RiverSwim-v0", lambda agent: setattr(agent.env.unwrapped, "mdp", FiniteMDP(np.zeros((6, 2, 1)), 1, 3))),
+        ("Taxi-v4", lambda agent: agent.env.set_wrapper_attr("_max_episode_steps", 3)),
+        ("FrozenLake-v1", edit_table),
+        ("RiverSwim-v0", lambda agent: setattr(agent, "exploration_kwargs", {"theta": 2})),
+        ("RiverSwim-v0", lambda agent: agent.exploration_kwargs.update(theta=2)),
+        ("RiverSwim-v0", lambda agent: vars(agent).update(exploration="white", exploration_kwargs=None)),
+        ("RiverSwim-v0", lambda agent: setattr(agent.epsilon, "level", 0.9)),
+        ("RiverSwim-v0", lambda agent: setattr(agent, "gamma", 0.5)),
+    ],
+)
+def test_what_a_callback_changes_takes_effect_on_both_routes(name, change):
+    def table(env, callback):
+        def epsilon(_):
+            return epsilon.level
+
+        epsilon.level = 0.5
+        agent = QLearning(env, epsilon=epsilon, exploration_kwargs={"theta": 0.01}, seed=0)
+        return agent.learn(600, callback, callback_at=[200]).q_table.tolist()
+
+    assert table(name, None) != table(name, change) == table(gym.Wrapper(gym.make(name)), change)
+
+
+def test_a_callback_that_patches_the_env_moves_training_to_its_step():
+    def patch(agent):
+        agent.env.unwrapped.step = lambda _: (0, 9.0, True, False, {})
+
+    agent = QLearning("RiverSwim-v0", seed=0).learn(10, patch, callback_at=[7])
+    assert agent.episode_returns.tolist() == [9, 9, 9]
+
+
+def test_a_callback_may_set_ucbs_cap():
+    assert UCBQ("ChainWorld-v0").learn(500, lambda a: setattr(a, "max_value", 2), callback_at=[1]).value_cap == 2
+
+
+@pytest.mark.parametrize("name", ["horizon", "seed", "exploration_rate"])
+def test_what_a_callback_cannot_change_is_refused(name):
+    with pytest.raises(ValueError, match=name):
+        UCBQ("ChainWorld-v0").learn(10, lambda agent: setattr(agent, name, 1), callback_at=5)
+
+
+def test_agents_made_from_one_dict_keep_their_own_arguments():
+    kwargs = {"theta": 0.1}
+    agent = QLearning("ChainWorld-v0", exploration_kwargs=kwargs)
+    kwargs["theta"] = 0.2
+    assert agent.exploration_kwargs == {"theta": 0.1}

@@ -18,6 +18,7 @@ def saved(tmp_path):
     [
         (QLearning, {"epsilon": lambda remaining: remaining**2, "reward_noise": 1.0}),
         (QLearning, {"exploration": "ez", "exploration_kwargs": {"mu": np.float64(1.5)}}),
+        (QLearning, {"use_masking": True, "epsilon": 1.0}),
         (UCBQ, {}),
         (UCBQ, {"horizon": 20}),
     ],
@@ -72,7 +73,7 @@ def test_damage_is_reported_or_harmless(saved):
             assert "damaged" in str(error)
 
 
-@pytest.mark.parametrize("name", ["q", "counts", "progress", "log", "rule_state"])
+@pytest.mark.parametrize("name", ["q", "counts", "progress", "log", "rule_state", "stand_in"])
 def test_a_missing_array_is_reported(saved, name):
     header, arrays = storage.read(saved)
     del arrays[name]
@@ -101,3 +102,19 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     with pytest.raises(OSError, match="disk full"):
         QLearning("Taxi-v4").save(saved)
     assert [path.read_bytes() for path in saved.parent.iterdir()] == [before]
+
+
+@pytest.mark.parametrize("name", ["run", "lr-0.1"])
+def test_a_folder_of_the_same_name_is_no_obstacle(name, tmp_path):
+    (tmp_path / name).mkdir()
+    QLearning("ChainWorld-v0").learn(7).save(tmp_path / name)
+    assert QLearning.load(tmp_path / name).num_timesteps == 7
+    (tmp_path / name).rmdir()
+    assert QLearning.load(tmp_path / name).num_timesteps == 7
+
+
+def test_a_rule_that_was_changed_is_saved_with_its_own_state(saved):
+    agent = QLearning.load(saved)
+    agent.exploration = "han"
+    agent.save(saved)
+    assert storage.read(saved)[1]["rule_state"].tolist() == [0]

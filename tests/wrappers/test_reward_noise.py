@@ -69,3 +69,12 @@ def test_bad_use_is_refused():
         RewardNoise(Toy(), -1)
     with pytest.raises(ValueError, match="sigma=nan"):
         VecRewardNoise(make_vec_env(Toy), np.nan)
+
+
+def test_a_vector_env_that_reuses_its_infos_gets_each_steps_clean_reward():
+    inner, infos = make_vec_env("ChainWorld-v0"), [{}]
+    step_wait = inner.step_wait
+    inner.step_wait = lambda: (*step_wait()[:3], infos)
+    env = VecRewardNoise(inner)
+    env.reset()
+    assert [env.step(np.array([1]))[3][0]["clean_reward"] for _ in range(3)] == [-1, 0, 5]
