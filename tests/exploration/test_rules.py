@@ -178,6 +178,14 @@ def test_ez_burst_lengths_follow_the_truncated_zeta_law():
     )
 
 
+def test_ez_goes_on_with_a_burst_saved_in_format_2():
+    explorer = Explorer(make_rule("ez"), 1000, 2, seed=0)
+    states = [[700, 5, 1.0, 1, 5], [900, 5, 1.0, 1, 5]]  # Each has held its action for 5 steps, with more to come.
+    saved = {"rule": "EZRule", "states": states, "episode_starts": [False] * 2, "counts": [10] * 4}
+    explorer.set_state(saved, 2, stream_too=False)
+    assert explorer.step(0.01)[0].tolist() == [700, 900]
+
+
 def test_ez_as_published_starts_bursts_at_rate_epsilon():
     length = stats.zipfian.mean(2, 50)
     share = np.mean(trace("ez", 0.1, steps=5000, max_duration=50, match_share=False) != GREEDY)
