@@ -8,6 +8,7 @@ from sb3_ou_explore.envs import register_worlds
 if TYPE_CHECKING:
     from sb3_ou_explore.deep.algorithms import OUDQN as OUDQN
     from sb3_ou_explore.deep.algorithms import OUQRDQN as OUQRDQN
+    from sb3_ou_explore.deep.scout_dqn import ScoutDQN as ScoutDQN
     from sb3_ou_explore.envs.finite import FiniteEnv as FiniteEnv
     from sb3_ou_explore.exploration import GREEDY as GREEDY
     from sb3_ou_explore.exploration import OUProcess as OUProcess
@@ -27,6 +28,7 @@ __version__ = "0.2.0"
 _HOMES = {
     "OUDQN": "deep.algorithms",
     "OUQRDQN": "deep.algorithms",
+    "ScoutDQN": "deep.scout_dqn",
     "FiniteEnv": "envs.finite",
     "GREEDY": "exploration",
     "OUProcess": "exploration",

@@ -13,8 +13,9 @@ class OUDQN(OUMixin, DQN):  # type: ignore[misc]
     :param exploration_kwargs: The rule's arguments.
     :param reward_noise: The standard deviation of Gaussian noise on the rewards stored for learning.
     :param compiled: Use the compiled update where it computes what SB3 would. May be changed at any time.
+    :param use_masking: Keep to the actions that ``action_masks()`` or ``info["action_mask"]`` allow.
     """
 
 
 class OUQRDQN(OUMixin, QRDQN):  # type: ignore[misc]
-    """sb3-contrib's ``QRDQN``, with the same four extra arguments as :class:`OUDQN`."""
+    """sb3-contrib's ``QRDQN``, with the same five extra arguments as :class:`OUDQN`."""

@@ -17,12 +17,13 @@ from tests.helpers import Toy
 
 def test_the_constructor_takes_the_parents_arguments_in_order(algorithm):
     ours, stock = (list(inspect.signature(kind).parameters.values()) for kind in (algorithm, algorithm.__bases__[1]))
-    assert ours[:-4] == stock
-    assert [parameter.name for parameter in ours[-4:]] == [
+    assert ours[:-5] == stock
+    assert [parameter.name for parameter in ours[-5:]] == [
         "exploration",
         "exploration_kwargs",
         "reward_noise",
         "compiled",
+        "use_masking",
     ]
     model = algorithm("MlpPolicy", "CartPole-v1", 0.5, 77)
     assert (model.learning_rate, model.buffer_size) == (0.5, 77)

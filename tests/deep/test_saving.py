@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from stable_baselines3.common.env_util import make_vec_env
@@ -74,3 +76,39 @@ model.learn(120)
     assert python(code, tmp_path / "model").strip() == str(
         model.predict(OBSERVATIONS[:, :2], deterministic=True)[0].tolist()
     )
+
+
+@pytest.mark.parametrize("method, suffix", [("save", "zip"), ("save_replay_buffer", "pkl")])
+def test_a_failed_save_leaves_the_earlier_file(make, method, suffix, tmp_path):
+    class FullDisk:
+        def __reduce__(self):
+            raise OSError("No space left on device")
+
+    model = make(Toy())
+    getattr(model, method)(tmp_path / "run")
+    earlier = (tmp_path / f"run.{suffix}").read_bytes()
+    model.extra = model.replay_buffer.extra = FullDisk()
+    with pytest.raises(OSError, match="No space"):
+        getattr(model, method)(tmp_path / "run")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [earlier]
+
+
+@pytest.mark.parametrize("name", ["run", "run.v1"])
+def test_saving_and_loading_beside_a_folder_of_the_same_name(make, algorithm, name, tmp_path):
+    (path := tmp_path / name).mkdir()
+    model = make(Toy()).learn(24)
+    model.save(path)
+    model.save_replay_buffer(str(path))
+    loaded = algorithm.load(str(path))
+    loaded.load_replay_buffer(path)
+    loaded.set_parameters(path)
+    assert loaded.num_timesteps == loaded.replay_buffer.pos == 24
+
+
+def test_saving_follows_links_keeps_permissions_and_takes_open_files(make, algorithm, saved, tmp_path):
+    (real := saved.with_suffix(".zip")).chmod(0o600)
+    (link := tmp_path / "latest.zip").symlink_to(real)
+    make(Toy()).learn(8).save(link)
+    assert (link.is_symlink(), real.stat().st_mode & 0o777, algorithm.load(real).num_timesteps) == (True, 0o600, 8)
+    make(Toy()).learn(4).save(stream := io.BytesIO())
+    assert algorithm.load(stream).num_timesteps == 4

@@ -1,5 +1,5 @@
-"""SB3's update for the standard MLP as numba kernels that work in place on the torch tensors.
+"""What torch would do for an MLP, as numba kernels that work in place on the torch tensors.
 
-``mixin`` joins it to SB3, ``conditions`` says when it may run, ``engine`` holds the arrays, and the other
-modules are kernels. Activations are stored as (units, batch), so that the rows of inactive units can be skipped.
+``conditions`` says when they may run, ``layout`` and ``workspace`` describe a model to them, ``engine`` and ``feed``
+call them, and the other modules are kernels. Values are stored as (units, batch), so that idle units can be skipped.
 """

@@ -1,52 +1,28 @@
-"""When the kernels compute what SB3 would. Every check that fails gives a reason for the user."""
+"""When the kernels compute what torch would. Every check that fails gives the user a reason, and a mend."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch as th
 from gymnasium import spaces
-from sb3_contrib import QRDQN
-from sb3_contrib.qrdqn.policies import QRDQNPolicy, QuantileNetwork
-from stable_baselines3 import DQN
-from stable_baselines3.common.torch_layers import FlattenExtractor
-from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from torch import nn
 from torch.nn.modules import module as torch_module
 from torch.optim import optimizer as torch_optimizer
 
+from sb3_ou_explore.deep import mirrored
+from sb3_ou_explore.deep.compiled.layout import KINDS, layer_list
+from sb3_ou_explore.deep.families import Family
+from sb3_ou_explore.deep.scaling import Scaling
+from sb3_ou_explore.jit import JIT_ENABLED
+
 _HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
 #: Methods that the kernels stand in for, so none may be replaced on an instance.
-MODULE_METHODS = {"forward", "predict", "_predict", "extract_features", "obs_to_tensor", "_compiled_call_impl"}
+MODULE_METHODS = "forward", "predict", "_predict", "extract_features", "obs_to_tensor", "_compiled_call_impl"
 #: Adam's options that must be off.
-ADAM_OPTIONS = "weight_decay", "amsgrad", "maximize", "capturable", "differentiable"
-
-
-class Family(NamedTuple):
-    """Where DQN and QR-DQN differ. ``net`` names the online network, in the model and in the policy, and its MLP."""
-
-    algorithm: type
-    policy: type
-    network: type
-    net: str
-
-
-def family_of(model: Any) -> Family:
-    if isinstance(model, QRDQN):
-        return Family(QRDQN, QRDQNPolicy, QuantileNetwork, "quantile_net")
-    return Family(DQN, DQNPolicy, QNetwork, "q_net")
-
-
-def networks(model: Any) -> tuple[Any, Any]:
-    """The online and the target network."""
-    net = family_of(model).net
-    return getattr(model, net), getattr(model, f"{net}_target")
-
-
-def layers(model: Any, network: Any) -> list[Any]:
-    """A network's Linear layers and activations, in order."""
-    return list(getattr(network, family_of(model).net))
+ADAM_OPTIONS = "amsgrad", "maximize", "capturable", "differentiable"
+_AS_BUILT = "leave the networks as the policy builds them"
 
 
 def hook_dicts(modules: list[nn.Module], optimizer: Any = None) -> list[dict[Any, Any]]:
@@ -59,82 +35,99 @@ def hook_dicts(modules: list[nn.Module], optimizer: Any = None) -> list[dict[Any
     return dicts
 
 
-def obstacles(model: Any) -> Iterator[str]:
-    """Yield reasons to run SB3's own code. Take only the first: each check assumes that the earlier ones passed."""
-    family, policy, space = family_of(model), model.policy, model.observation_space
-    if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        yield f"the observation space is a {type(space).__name__}"
-    if type(policy) is not family.policy:
-        yield f"the policy is a {type(policy).__name__}, not the stock {family.policy.__name__}"
-    online, target = networks(model)
-    if online is not getattr(policy, family.net) or target is not getattr(policy, f"{family.net}_target"):
-        yield "the model's networks are not its policy's"
+def not_mirrored(name: str) -> str:
+    return f"{name} is not the code that we mirror, so it runs itself; undo the change, or upgrade sb3-ou-explore"
+
+
+def obstacles(policy: Any, family: Family) -> Iterator[str]:
+    """Yield reasons to run on torch. Take only the first: each check assumes that the earlier ones passed."""
+    if not JIT_ENABLED:
+        yield "NUMBA_DISABLE_JIT is set; unset it"
+    if type(policy) not in family.policies:
+        yield f'the policy is a {type(policy).__name__}; use "MlpPolicy" or "MultiInputPolicy"'
+    online, target = family.networks(policy)
     for network in (online, target):
-        yield from _network_obstacles(model, network, family)
-    if [type(layer) for layer in layers(model, online)] != [type(layer) for layer in layers(model, target)] or any(
-        a.shape != b.shape for a, b in zip(online.parameters(), target.parameters(), strict=True)
-    ):
-        yield "the target network is not built like the online one"
+        yield from _network_obstacles(policy, network, family)
+    features = spaces.flatdim(policy.observation_space)
+    if layer_list(family.modules(online), features) != layer_list(family.modules(target), features):
+        yield f"the target network is not built like the online one; {_AS_BUILT}"
     parameters = [*online.parameters(), *target.parameters()]
-    if len({parameter.data_ptr() for parameter in parameters}) != 2 * (len(layers(model, online)) + 1):
-        yield "layers share parameters, or have extra ones"
+    if len({parameter.data_ptr() for parameter in parameters}) != len(parameters):
+        yield f"the networks share parameters; {_AS_BUILT}"
     if not all(parameter.requires_grad for parameter in online.parameters()):
-        yield "a parameter is frozen"
+        yield "a parameter is frozen; let all of them learn"
     yield from _optimizer_obstacles(policy.optimizer, list(online.parameters()))
     modules = list(policy.modules())
     tensor_hooks = [p._backward_hooks or p._post_accumulate_grad_hooks for p in parameters]
     if any(hook_dicts(modules, policy.optimizer)) or any(tensor_hooks):
-        yield "a torch hook is registered"
-    if any(vars(module).get(name) for module in modules for name in MODULE_METHODS):
-        yield "a method of the policy or of a layer was replaced"
+        yield "a torch hook is registered; remove it"
+    for module in modules:
+        for name in filter(vars(module).get, MODULE_METHODS):
+            yield f"{type(module).__name__}.{name} was replaced; {_AS_BUILT}"
+    layers = [mirrored.LAYERS[type(module).__name__] for module in family.modules(online)]
+    changes = [mirror.changed() for mirror in (*mirrored.KERNELS, *family.kernels, *layers)]
+    yield from map(not_mirrored, filter(None, [*changes, mirrored.ADAM.changed(policy.optimizer)]))
 
 
-def _network_obstacles(model: Any, network: Any, family: Family) -> Iterator[str]:
+def _flattens(extractor: Any, space: spaces.Space) -> bool:
+    flatteners: list[Any]
+    if type(extractor) is CombinedExtractor and isinstance(space, spaces.Dict):
+        flatteners = list(extractor.extractors.values()) if list(extractor.extractors) == list(space) else [None]
+    else:
+        flatteners = [extractor.flatten if type(extractor) is FlattenExtractor else None]
+    return all(type(each) is nn.Flatten for each in flatteners)
+
+
+def _network_obstacles(policy: Any, network: Any, family: Family) -> Iterator[str]:
     if type(network) is not family.network or type(getattr(network, family.net)) is not nn.Sequential:
-        yield f"the network is not the stock {family.network.__name__}"
-    extractor = network.features_extractor
-    if type(extractor) is not FlattenExtractor or type(extractor.flatten) is not nn.Flatten:
-        yield f"the features extractor is a {type(extractor).__name__}, not the stock FlattenExtractor"
-    stack = layers(model, network)
-    linears, activations = stack[::2], {type(layer) for layer in stack[1::2]}
-    if len(stack) % 2 == 0 or any(type(layer) is not nn.Linear or layer.bias is None for layer in linears):
-        yield "the layers are not plain Linear ones, with biases, between activations"
-    if not (activations <= {nn.ReLU} or activations == {nn.Tanh}):
-        yield f"the activation is {', '.join(sorted(kind.__name__ for kind in activations))}, not ReLU or Tanh"
-    for tensor in (tensor for layer in linears for tensor in (layer.weight, layer.bias)):
+        yield f"the network is not the stock {family.network.__name__}; {_AS_BUILT}"
+    if not _flattens(extractor := network.features_extractor, policy.observation_space):
+        yield f"the features extractor, a {type(extractor).__name__}, does more than flatten; only MLPs are compiled"
+    if family.has_recipe and (network.scaling is not policy.scaling or type(policy.scaling) is not Scaling):
+        yield f"the network's scaling is not the policy's own; {_AS_BUILT}"
+    modules = family.modules(network)
+    for module in modules:
+        if type(module) not in KINDS or getattr(module, "approximate", "none") != "none":
+            yield f"a layer is a {module}; use plain Linear ones with ReLU, LeakyReLU, Tanh, ELU, SiLU or GELU"
+    linears = [module for module in modules if type(module) is nn.Linear]
+    if not linears or linears[0] is not modules[0] or any(layer.bias is None for layer in linears):
+        yield f"the layers do not start with a Linear one, or one has no bias; {_AS_BUILT}"
+    for tensor in (*network.parameters(), *network.buffers()):
         yield from _tensor_obstacles(tensor)
-    widths = [spaces.flatdim(model.observation_space), *(len(layer.bias) for layer in linears)]
-    fits = [layer.weight.shape for layer in linears] == [(after, before) for before, after in pairwise(widths)]
-    if not fits or 0 in widths or widths[-1] != model.action_space.n * getattr(model, "n_quantiles", 1):
-        yield "the layers' sizes do not fit the spaces"
-    if widths[0] > 2**24:
-        yield "the observations have more than 2**24 features"  # Batches hold class numbers as float32.
+    layers = layer_list(modules, spaces.flatdim(policy.observation_space))
+    shapes = [shape for layer in layers for shape in layer.shapes]
+    if shapes != [parameter.shape for parameter in network.parameters()]:
+        yield f"the layers do not fit each other, share parameters or have extra ones; {_AS_BUILT}"
+    outputs = policy.action_space.n * getattr(policy, "n_quantiles", 1)
+    if any(0 in shape for shape in shapes) or layers[-1].outputs != outputs:
+        yield f"the layers' sizes do not fit the spaces; {_AS_BUILT}"
+    if layers[0].inputs > 2**24:  # Batches hold class numbers as float32.
+        yield "the observations have more than 2**24 features; use fewer"
 
 
 def _tensor_obstacles(tensor: th.Tensor) -> Iterator[str]:
     if not tensor.is_cpu:
-        yield f"the model is on {tensor.device}, not the CPU"
+        yield f'the model is on {tensor.device}, not the CPU; pass device="cpu"'
     if tensor.dtype != th.float32:
-        yield f"the model's tensors are {tensor.dtype}, not float32"
+        yield f"the model's tensors are {tensor.dtype}; use float32"
     if tensor.layout != th.strided or not tensor.is_contiguous():
-        yield "a tensor is not contiguous"
+        yield f"a tensor is not contiguous; {_AS_BUILT}"
 
 
 def _optimizer_obstacles(optimizer: Any, parameters: list[nn.Parameter]) -> Iterator[str]:
-    if type(optimizer) is not th.optim.Adam or "step" in vars(optimizer):
-        yield f"the optimizer is not plain Adam but {type(optimizer).__name__}, or its step was replaced"
+    if type(optimizer) not in (th.optim.Adam, th.optim.AdamW):
+        yield f"the optimizer is {type(optimizer).__name__}; use Adam or AdamW"
     groups = optimizer.param_groups
     if len(groups) != 1 or list(map(id, groups[0]["params"])) != list(map(id, parameters)):
-        yield "the optimizer does not hold the network's parameters in one group"
-    for option in ADAM_OPTIONS:
-        if groups[0][option]:
-            yield f"Adam has {option} set"
+        yield "the optimizer has other parameters than the network's in one group; keep to that group"
+    for option in filter(groups[0].get, ADAM_OPTIONS):
+        yield f"Adam has {option} set; leave it off"
     if not all(isinstance(value, Real) for value in (*groups[0]["betas"], groups[0]["eps"])):
-        yield "Adam's betas or eps are tensors"
+        yield "Adam's betas or eps are tensors; pass floats"
     for parameter in parameters:
         state = optimizer.state.get(parameter)
         for name, shape in (("step", ()), ("exp_avg", parameter.shape), ("exp_avg_sq", parameter.shape)):
             if state and getattr(state.get(name), "shape", None) != shape:
-                yield "Adam's state does not fit the network"
+                yield "Adam's state does not fit the network; clear it"
             if state:
                 yield from _tensor_obstacles(state[name])

@@ -7,94 +7,95 @@ from typing import Any
 
 import numpy as np
 import torch as th
-from gymnasium import spaces
-from stable_baselines3.common.preprocessing import is_image_space
 from torch import nn
 
 from sb3_ou_explore.deep.compiled import conditions, kernels
-from sb3_ou_explore.deep.compiled.memory import GRADIENT, MEAN, ONLINE, SQUARE, STEP, TARGET
-from sb3_ou_explore.deep.compiled.sampling import Sampler
-from sb3_ou_explore.deep.compiled.watch import Watch
-from sb3_ou_explore.deep.compiled.workspace import Layout, allocate
+from sb3_ou_explore.deep.compiled.adam import adam_settings
+from sb3_ou_explore.deep.compiled.feed import Feed
+from sb3_ou_explore.deep.compiled.layout import KINDS, Layout
+from sb3_ou_explore.deep.compiled.memo import empty_memo
+from sb3_ou_explore.deep.compiled.workspace import Allocation
+from sb3_ou_explore.deep.observations import Rows, parts_of
+from sb3_ou_explore.deep.watch import Watch
+from sb3_ou_explore.exploration.rule import GREEDY
 from sb3_ou_explore.jit import bind
 
-_ADAM_STATE = {"step": STEP, "exp_avg": MEAN, "exp_avg_sq": SQUARE}
+_ADAM_STATE = {"step": "step", "exp_avg": "mean", "exp_avg_sq": "square"}
 _tensor_flags = attrgetter("requires_grad", "_backward_hooks", "_post_accumulate_grad_hooks")
 _gradient = attrgetter("grad")
-
-
-def layout_of(model: Any, batch_size: int) -> Layout:
-    """The layout of a model that meets the conditions."""
-    online, space = conditions.networks(model)[0], model.observation_space
-    stack = conditions.layers(model, online)
-    one_hot = space.n if isinstance(space, spaces.Discrete) else getattr(space, "nvec", [])
-    return Layout(
-        widths=(spaces.flatdim(space), *(len(layer.bias) for layer in stack[::2])),
-        use_tanh=any(type(layer) is nn.Tanh for layer in stack),
-        n_actions=int(model.action_space.n),
-        quantile_loss=conditions.family_of(model).net == "quantile_net",
-        one_hot=tuple(np.ravel(one_hot).tolist()),
-        divisor=255.0 if online.normalize_images and is_image_space(space) else 1.0,
-        batch_size=int(batch_size),
-        n_envs=model.n_envs,
-    )
 
 
 class Engine:
     """The compiled greedy action and update for one layout. Call :meth:`attach` first, and again when a watch fails."""
 
     def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self._space, self._owned = allocate(layout)
-        self._observations = np.zeros((layout.n_envs, self._space.batch.observations.shape[1]), np.float32)
-        self._sampler: Sampler | None = None
+        self.layout, self._allocation = layout, Allocation(layout)
+        self._space = self._allocation.space
+        self._observations = np.zeros((layout.n_envs, len(layout.classes)), np.float32)
+        self._capacity = max(layout.batch_size, layout.n_envs)
+        self._all_legal = np.ones((self._capacity, layout.n_actions), bool)
+        self._feed: Feed | None = None
 
     @cached_property
     def _fill_greedy(self) -> Any:
-        actions = np.zeros(0, np.int64)
-        return bind(kernels.fill_greedy, self._space, self._observations, actions, what="the greedy action")
+        rows = np.zeros(self._capacity, np.int64)
+        values = np.zeros((len(rows), *self._space.target.shape[1:]), np.float32)
+        item = self._space.network, rows, values
+        return bind(kernels.fill_greedy, item, self._observations, rows, self._all_legal, what="the greedy action")
 
     @cached_property
     def _update(self) -> Any:
-        return bind(kernels.update, self._space, False, False, *[0.0] * 5, what="the network update")
+        layout, shared, what = self.layout, (False, 0.0, (0.0,) * 6), "the network update"
+        if layout.recipe:
+            return bind(kernels.scout_update, (self._space, layout.recipe), 0.0, 0.0, *shared, what=what)
+        memo = empty_memo(len(layout.classes), layout.layers[-1].outputs, layout.batch_size)
+        return bind(kernels.dqn_update, (self._space, memo, layout.by_quantiles), False, *shared, what=what)
 
     def attach(self, model: Any, *, training: bool) -> None:
         """Read the addresses of the online network and, for ``training``, of the target network and Adam's state."""
-        online, target = conditions.networks(model)
-        name, policy = conditions.family_of(model).net, model.policy
-        self._parameters = self._point(model, online, ONLINE)
-        self._observations_view = self._observations.reshape(model.n_envs, *model.observation_space.shape)
-        slots: list[Any] = [(vars(model), "policy"), (vars(model), name), (policy._modules, name), *_structure(online)]
+        family, policy, network = model._family, model.policy, self._space.network
+        online = family.networks(model)[0]
+        self._parameters = list(online.parameters())
+        network.tensors["online"] = [parameter.data_ptr() for parameter in self._parameters]
+        if self.layout.recipe:
+            self._factors = online.scaling.factors.numpy()
+            if self.layout.recipe.standardize:
+                network.layers["spare"][0] = self._factors.ctypes.data
+        self._parts = parts_of(model.observation_space)
+        self._rows = Rows(self._parts, self._observations)
+        slots: list[Any] = [(vars(model), "policy"), (vars(model), family.net), (policy._modules, family.net)]
         slots += [(vars(owner), method) for owner in (policy, online) for method in ("predict", "_predict")]
-        self.acting = Watch(slots, conditions.hook_dicts(list(online.modules())), self._parameters)
-        self._training: Watch | None = None
-        if not training:
-            return
-        optimizer, tensors = policy.optimizer, self._point(model, target, TARGET)
+        slots += [(vars(policy), "recipe"), *_structure(online)]
+        modules = list(online.modules())
+        methods = {(type(module), "forward") for module in modules}
+        self.acting = Watch(slots, conditions.hook_dicts(modules), [*self._parameters, *online.buffers()], methods)
+        self._training = self._attach_training(model) if training else None
+        self._feed = None
+
+    def _attach_training(self, model: Any) -> Watch:
+        family, policy, table = model._family, model.policy, self._space.network.tensors
+        target, optimizer = family.networks(model)[1], policy.optimizer
+        tensors = list(target.parameters())
+        table["target"] = [tensor.data_ptr() for tensor in tensors]
         self._groups, self._group = optimizer.param_groups, optimizer.param_groups[0]
-        slots = [(vars(model), f"{name}_target"), (vars(policy), "optimizer"), *_structure(target)]
+        slots = [(vars(model), f"{family.net}_target"), (vars(policy), "optimizer"), *_structure(target)]
         slots += [(vars(optimizer), key) for key in ("state", "param_groups", "step")]
         slots += [(self._group, key) for key in (*conditions.ADAM_OPTIONS, "params", "betas", "eps")]
-        self._gradients = []
-        for index, parameter in enumerate(self._parameters):
-            (layer, bias), state = divmod(index, 2), optimizer.state[parameter]
-            if not state:  # As Adam does before its first step.
-                state.update(step=th.tensor(0.0), exp_avg=th.zeros_like(parameter), exp_avg_sq=th.zeros_like(parameter))
-            for key, column in _ADAM_STATE.items():
-                self._space.table[layer, column + bias] = state[key].data_ptr()
+        for row, parameter in zip(table, self._parameters, strict=True):
+            state = optimizer.state[parameter]
+            if not state:  # As Adam does before its first step, but whatever torch's default device and dtype are now.
+                zeros = parameter.detach().new_zeros
+                state.update(step=zeros(()), exp_avg=zeros(parameter.shape), exp_avg_sq=zeros(parameter.shape))
+            for key, field in _ADAM_STATE.items():
+                row[field] = state[key].data_ptr()
                 slots.append((state, key))
                 tensors.append(state[key])
             slots.append((optimizer.state, parameter))
-            self._gradients.append(th.from_numpy(self._owned[layer][GRADIENT + bias]))
+        self._gradients = [th.from_numpy(gradient) for gradient in self._allocation.gradients]
         self._flags = list(map(_tensor_flags, self._parameters))
         hooks = conditions.hook_dicts(list(target.modules()), optimizer)
         hooks += [hook for flags in self._flags for hook in flags[1:] if hook is not None]
-        self._training = Watch(slots, hooks, tensors)
-
-    def _point(self, model: Any, network: Any, column: int) -> list[th.Tensor]:
-        tensors = [tensor for layer in conditions.layers(model, network)[::2] for tensor in (layer.weight, layer.bias)]
-        self._space.table[:, column : column + 2] = np.reshape([tensor.data_ptr() for tensor in tensors], (-1, 2))
-        return tensors
+        return Watch(slots, hooks, tensors, [(family.algorithm, "train"), (type(optimizer), "step")])
 
     def can_train(self, batch_size: int) -> bool:
         """Whether nothing that the update relies on has changed since :meth:`attach`."""
@@ -107,20 +108,30 @@ class Engine:
             and len(self._groups) == 1
         )
 
-    def fill_greedy(self, observations: np.ndarray, actions: np.ndarray) -> None:
-        self._observations_view[...] = observations
-        self._fill_greedy(self._observations, actions)
+    def fill_greedy(self, observations: Any, actions: np.ndarray, legal: np.ndarray | None) -> None:
+        """Replace each ``GREEDY`` in the actions of the training envs."""
+        self._fill_greedy(self._rows.fill(observations), actions, self._all_legal if legal is None else legal)
+
+    def greedy(self, observations: Any, n: int, legal: np.ndarray | None) -> np.ndarray:
+        """The best actions for ``n`` observations. Each call has arrays of its own, so threads may share a model."""
+        rows = Rows(self._parts, np.empty((n, len(self.layout.classes)), np.float32)).fill(observations)
+        actions = np.full(n, GREEDY, np.int64)
+        for start in range(0, n, self._capacity):
+            some = slice(start, start + self._capacity)
+            self._fill_greedy(rows[some], actions[some], self._all_legal if legal is None else legal[some])
+        return actions
 
     def train(self, model: Any, gradient_steps: int) -> float:
         """Take the gradient steps and return their mean loss."""
-        if self._sampler is None or not self._sampler.is_current():
-            self._sampler = Sampler(model, self._space.batch)
-        group, total = self._group, 0.0
+        if self._feed is None or not self._feed.is_current():
+            model._prepare_buffer(model.replay_buffer)
+            self._feed = Feed(model, self._space)
+        adam, total = adam_settings(self._group), 0.0
         max_norm = math.inf if model.max_grad_norm is None else model.max_grad_norm
         for step in range(gradient_steps):
-            self._sampler.sample(model.gamma)
-            ends = step == 0, step == gradient_steps - 1
-            total += self._update(*ends, max_norm, group["lr"], *group["betas"], group["eps"])
+            self._feed.fill(model)
+            own = (model._tau_after(step), self._factors[-1]) if self.layout.recipe else (step == 0,)
+            total += self._update(*own, step == gradient_steps - 1, max_norm, adam)
         if not all(map(is_, map(_gradient, self._parameters), self._gradients)):
             for parameter, gradient in zip(self._parameters, self._gradients, strict=True):
                 parameter.grad = gradient
@@ -128,11 +139,13 @@ class Engine:
 
 
 def _structure(network: nn.Module) -> list[tuple[Any, str]]:
-    """The slots that hold a network's modules and parameters, and those that would replace a ``forward``."""
+    """The slots that hold a network's modules, tensors and options, and those that would replace a ``forward``."""
     slots: list[tuple[Any, str]] = []
     for module in network.modules():
-        slots += [(holder, key) for holder in (module._modules, module._parameters) for key in holder]
+        slots += [(holder, key) for holder in (module._modules, module._parameters, module._buffers) for key in holder]
         slots.append((vars(module), "forward"))
+        if option := KINDS.get(type(module), (0, ""))[1]:
+            slots.append((vars(module), option))
         if isinstance(module, nn.Sequential):
             slots.append((module._modules, str(len(module))))  # Where an appended layer would go.
     return slots

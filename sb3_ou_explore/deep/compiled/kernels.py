@@ -1,63 +1,93 @@
-"""The two entry points: a gradient step, and greedy actions."""
+"""The entry points: greedy actions, and a gradient step for each kind of target."""
 
 from typing import Any
 
 import numpy as np
 
-from sb3_ou_explore.deep.compiled.adam import adam_step, clip_factor
-from sb3_ou_explore.deep.compiled.features import encode
+from sb3_ou_explore.deep.compiled.adam import adam_step, clip_factor, polyak
+from sb3_ou_explore.deep.compiled.backward import backward, publish_gradient
+from sb3_ou_explore.deep.compiled.forward import ONLINE, TARGET, encode, forward, read_outputs
 from sb3_ou_explore.deep.compiled.losses import huber_loss, quantile_huber_loss
-from sb3_ou_explore.deep.compiled.memory import ONLINE
-from sb3_ou_explore.deep.compiled.network import ONE, backward, best_action, forward, publish_gradient
-from sb3_ou_explore.deep.compiled.targets import compute_targets, forget_if_changed
+from sb3_ou_explore.deep.compiled.memo import forget_if_changed, recall
+from sb3_ou_explore.deep.compiled.memory import ONE, Network, clear, floats
+from sb3_ou_explore.deep.targets import advantage_learning, best_action, q_learning
 from sb3_ou_explore.exploration.rule import GREEDY
+from sb3_ou_explore.jit import vectorised
 
 
-def update(
-    held: Any, first: bool, last: bool, max_norm: float, lr: float, beta1: float, beta2: float, eps: float
-) -> float:
-    """Take a gradient step on the workspace's batch and return the loss. An infinite ``max_norm`` means no clipping.
+def fill_greedy(held: Any, observations: np.ndarray, actions: np.ndarray, legal: np.ndarray) -> None:
+    """Replace each ``GREEDY`` in ``actions`` by the online network's best legal action."""
+    (network, rows, values), n = held.item, 0
+    for env in range(len(actions)):
+        if actions[env] == GREEDY:
+            rows[n] = env
+            n += 1
+    encode(network, observations, rows, n)
+    forward(network, ONLINE, n)
+    read_outputs(network, rows, n, values)
+    for column in range(n):
+        env = rows[column]
+        actions[env] = best_action(values[env], legal[env])
+
+
+def dqn_update(held: Any, first: bool, last: bool, max_norm: float, adam: tuple[float, ...]) -> float:
+    """Take DQN's or QR-DQN's gradient step on the workspace's batch, and return the loss.
 
     ``first`` and ``last`` mark the ends of a call to ``train``, between which nobody else touches the model.
     """
-    space = held.item
-    batch, targets, n_actions = space.batch, space.targets, space.n_actions
-    n, n_quantiles = targets.shape
+    space, memo, by_quantiles = held.item
+    network, batch, n = space.network, space.batch, len(space.rows)
     if first:
-        forget_if_changed(space)
-    compute_targets(space)
-    for row in range(n):
-        if not 0 <= batch.actions[row] < n_actions:
-            raise RuntimeError("The replay buffer holds an action outside the action space; mend what fills it.")
-        space.rows[row] = row
-    features = encode(space, batch.observations, n)
-    outputs = forward(space.table, ONLINE, space.use_tanh, features)
-    loss: Any = 0.0
-    values = space.scratch[:n_quantiles]
-    for row in range(n):
-        taken = batch.actions[row]
-        for quantile in range(n_quantiles):
-            values[quantile] = outputs[quantile * n_actions + taken, row]
-        loss += quantile_huber_loss(values, targets[row]) if space.quantile_loss else huber_loss(values, targets[row])
-        for quantile in range(n_quantiles):
-            for action in range(n_actions):
-                outputs[quantile * n_actions + action, row] = 0
-            outputs[quantile * n_actions + taken, row] = values[quantile] / np.float32(n)
-    backward(space.table, space.use_tanh, features, space.scratch)
-    factor = ONE if max_norm == np.inf else clip_factor(space.table, max_norm)
-    adam_step(space.table, space.zeros, factor, lr, beta1, beta2, eps)
-    if last:
-        publish_gradient(space.table, factor)
-    return loss / n
+        forget_if_changed(memo, network.tensors)
+    recall(memo, network, space.next_observations, space.next_target)
+    q_learning(batch, space.next_target, space.targets)
+    encode(network, space.observations, space.rows, n)
+    outputs, delta = _start_gradient(network, n)
+    if by_quantiles:
+        loss = quantile_huber_loss(outputs, batch.actions, space.targets, delta)
+    else:
+        loss = huber_loss(outputs, batch.actions, space.targets, ONE, delta)
+    _descend(network, n, max_norm, adam, last)
+    return loss
 
 
-def fill_greedy(held: Any, observations: np.ndarray, actions: np.ndarray) -> None:
-    """Replace each ``GREEDY`` in ``actions`` by the online network's best action."""
-    space, n = held.item, 0
-    for env in range(len(actions)):
-        if actions[env] == GREEDY:
-            space.rows[n] = env
-            n += 1
-    outputs = forward(space.table, ONLINE, space.use_tanh, encode(space, observations, n))
-    for column in range(n):
-        actions[space.rows[column]] = best_action(outputs, column, space.n_actions)
+def scout_update(
+    held: Any, tau: float, reward_scale: float, last: bool, max_norm: float, adam: tuple[float, ...]
+) -> float:
+    """Likewise ScoutDQN's, after which the target network moves by ``tau``."""
+    space, recipe = held.item
+    network, batch, rows, n = space.network, space.batch, space.rows, len(space.rows)
+    encode(network, space.next_observations, rows, n)
+    forward(network, ONLINE, n)
+    read_outputs(network, rows, n, space.next_online)
+    forward(network, TARGET, n)
+    read_outputs(network, rows, n, space.next_target)
+    encode(network, space.observations, rows, n)
+    forward(network, TARGET, n)
+    read_outputs(network, rows, n, space.target)
+    advantage_learning(batch, space.next_online, space.next_target, space.target, recipe, reward_scale, space.targets)
+    outputs, delta = _start_gradient(network, n)
+    loss = huber_loss(outputs, batch.actions, space.targets, np.float32(recipe.huber_threshold), delta)
+    _descend(network, n, max_norm, adam, last)
+    if tau:
+        polyak(network.tensors, np.float32(tau))
+    return loss
+
+
+@vectorised
+def _start_gradient(network: Network, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """The online network's outputs for the encoded observations, and zeros to take the loss's gradient."""
+    forward(network, ONLINE, n)
+    last = network.layers[len(network.layers) - 1]
+    clear(last.delta, last.outputs * n)
+    return floats(last.values, (last.outputs, n)), floats(last.delta, (last.outputs, n))
+
+
+@vectorised
+def _descend(network: Network, n: int, max_norm: float, adam: tuple[float, ...], publish: bool) -> None:
+    """An infinite ``max_norm`` means no clipping."""
+    backward(network, n)
+    factor = ONE if max_norm == np.inf else clip_factor(network.tensors, max_norm)
+    adam_step(network.tensors, factor, adam)
+    if publish:
+        publish_gradient(network.tensors, factor)

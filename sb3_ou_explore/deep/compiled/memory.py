@@ -1,10 +1,10 @@
 """Arrays over torch's memory, for kernels.
 
-A network is an int64 table with a row per layer: its sizes and the addresses of its tensors. One kernel then serves
-every depth, and Python passes one array, not thirty. The engine checks the addresses before each call.
+A network is two tables, of layers and of tensors, that hold sizes and addresses. One kernel then serves every MLP,
+and Python passes two arrays, not thirty. The engine checks the addresses before each call.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import carray, types
@@ -12,11 +12,38 @@ from numba.extending import intrinsic
 
 from sb3_ou_explore.jit import vectorised
 
-# Columns of the table. Each kind of tensor has two: the weight's address, then the bias's.
-INPUTS, OUTPUTS = 0, 1
-ONLINE, TARGET, MEAN, SQUARE, STEP, TARGET_COPY, GRADIENT = range(2, 16, 2)
-ACTIVATIONS, LIVE = 16, 17
-COLUMNS = 18
+ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
+
+# The kinds of layer. A LOOKUP is a first Linear layer that picks the weights of one-hot inputs.
+INPUT, LOOKUP, LINEAR, RMS_NORM, DUELING, RELU, LEAKY_RELU, TANH, ELU, SILU, GELU = range(11)
+
+LAYER = np.dtype(
+    [
+        ("kind", np.int64),
+        ("inputs", np.int64),
+        ("outputs", np.int64),
+        ("weight", np.int64),  # The row of its weight among the tensors, or -1. A bias has the next row.
+        ("values", np.int64),  # The address of its outputs.
+        ("delta", np.int64),  # The address of the loss's gradient at its outputs.
+        ("spare", np.int64),  # The address of scratch space; for the INPUT, of each number's shift and gain.
+        ("option", np.float32),  # LeakyReLU's slope, ELU's alpha, RMSNorm's eps, or the INPUT's clip.
+    ],
+    align=True,
+)
+#: A tensor's shape, then addresses: in both networks, of Adam's state, and of arrays of ours.
+TENSOR = np.dtype(
+    [
+        (name, np.int64)
+        for name in ("rows", "width", "online", "target", "mean", "square", "step", "copy", "gradient", "live", "zeros")
+    ]
+)
+
+
+class Network(NamedTuple):
+    layers: np.ndarray
+    tensors: np.ndarray
+    #: For each number of an observation, its count of one-hot classes, or 0.
+    classes: np.ndarray
 
 
 @intrinsic
@@ -34,12 +61,7 @@ def floats(address: int, shape: Any) -> np.ndarray:
 
 
 @vectorised
-def size_of(table: np.ndarray, layer: int, bias: int) -> int:
-    """The number of entries in a layer's weight (``bias=0``) or bias (``bias=1``)."""
-    return table[layer, OUTPUTS] * (1 if bias else table[layer, INPUTS])
-
-
-@vectorised
-def matrix(scratch: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    """The start of ``scratch`` as a contiguous matrix."""
-    return floats(scratch.ctypes.data, (rows, columns))
+def clear(address: int, size: int) -> None:
+    values = floats(address, size)
+    for i in range(size):
+        values[i] = ZERO

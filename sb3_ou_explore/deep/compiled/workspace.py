@@ -1,106 +1,85 @@
 """The arrays that the kernels share."""
 
 import math
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from sb3_ou_explore.deep.compiled.memory import ACTIVATIONS, COLUMNS, GRADIENT, INPUTS, LIVE, OUTPUTS, TARGET_COPY
-
-MEMO_SLOTS = 2**16
-MEMO_BYTES = 2**25
-
-
-class Layout(NamedTuple):
-    """All that decides the shape of a workspace."""
-
-    #: Of the input, each hidden layer and the output.
-    widths: tuple[int, ...]
-    use_tanh: bool
-    n_actions: int
-    quantile_loss: bool
-    #: The sizes of the one-hot parts of an observation; empty if it is used as it is, divided by ``divisor``.
-    one_hot: tuple[int, ...]
-    divisor: float
-    batch_size: int
-    n_envs: int
-
-
-class Batch(NamedTuple):
-    """Transitions as a buffer's ``sample`` gives them, a row each."""
-
-    observations: np.ndarray
-    next_observations: np.ndarray
-    actions: np.ndarray
-    rewards: np.ndarray
-    #: (1 − done) times the discount.
-    discounts: np.ndarray
-
-
-class Memo(NamedTuple):
-    """A hash table from next observations to the target network's values for its best action."""
-
-    keys: np.ndarray
-    values: np.ndarray
-    #: An entry is valid if its stamp is ``version[0]``, which rises when the target network changes.
-    stamps: np.ndarray
-    version: np.ndarray
+from sb3_ou_explore.deep.compiled.layout import Layout
+from sb3_ou_explore.deep.compiled.memory import DUELING, INPUT, LAYER, LINEAR, RMS_NORM, TENSOR, Network
+from sb3_ou_explore.deep.replay import Batch, empty_batch
 
 
 class Workspace(NamedTuple):
-    table: np.ndarray
-    use_tanh: bool
-    n_actions: int
-    quantile_loss: bool
-    one_hot: np.ndarray
-    divisor: np.float32
+    """What a gradient step reads and writes."""
+
+    network: Network
     batch: Batch
-    memo: Memo
-    #: Row numbers, and the memo slot of each.
+    observations: np.ndarray
+    next_observations: np.ndarray
+    #: 0, 1, 2… for the whole batch.
     rows: np.ndarray
-    slots: np.ndarray
+    #: Outputs of the two networks for the next observations, and of the target network for the first ones.
+    next_online: np.ndarray
+    next_target: np.ndarray
+    target: np.ndarray
     targets: np.ndarray
-    features: np.ndarray
-    scratch: np.ndarray
-    zeros: np.ndarray
 
 
-def allocate(layout: Layout) -> tuple[Workspace, list[dict[int, np.ndarray]]]:
-    """Return a workspace, and for each layer the arrays that its row of the table points to, by column."""
-    widths, n = layout.widths, max(layout.batch_size, layout.n_envs)
-    n_quantiles, observed = widths[-1] // layout.n_actions, len(layout.one_hot) or widths[0]
-    table, owned = np.zeros((len(widths) - 1, COLUMNS), np.int64), []
-    for row, (inputs, outputs) in zip(table, pairwise(widths), strict=True):
-        arrays = {ACTIVATIONS: _floats(outputs, n), LIVE: _floats(outputs)}
-        for column in (TARGET_COPY, GRADIENT):
-            arrays[column], arrays[column + 1] = _floats(outputs, inputs), _floats(outputs)
-        row[[INPUTS, OUTPUTS, *arrays]] = inputs, outputs, *(array.ctypes.data for array in arrays.values())
-        owned.append(arrays)
-    size, largest = layout.batch_size, max(a * b for a, b in pairwise(widths))
-    slots = min(MEMO_SLOTS, 2 ** (MEMO_BYTES // (4 * (observed + n_quantiles + 2)) // 2).bit_length())
-    workspace = Workspace(
-        table=table,
-        use_tanh=layout.use_tanh,
-        n_actions=layout.n_actions,
-        quantile_loss=layout.quantile_loss,
-        one_hot=np.array(layout.one_hot, np.int64),
-        divisor=np.float32(layout.divisor),
-        batch=Batch(_floats(size, observed), _floats(size, observed), np.zeros(size, np.int64), *_floats(2, size)),
-        memo=Memo(
-            np.zeros((slots, observed), np.uint32),
-            _floats(slots, n_quantiles),
-            np.zeros(slots, np.int64),
-            np.ones(1, np.int64),
-        ),
-        rows=np.zeros(n, np.int64),
-        slots=np.zeros(n, np.int64),
-        targets=_floats(size, n_quantiles),
-        features=_floats(widths[0] * n),
-        scratch=_floats(max(widths[1:]) * n + largest),
-        zeros=_floats(largest),
-    )
-    return workspace, owned
+class Allocation:
+    """A workspace, and the arrays that its tables point to, which live as long as this does."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._arrays: list[np.ndarray] = []
+        #: The gradient of each parameter, in the parameter's shape.
+        self.gradients = [_floats(*shape) for layer in layout.layers for shape in layer.shapes]
+        self._largest = max(gradient.size for gradient in self.gradients)
+        network = Network(self._layers(layout), self._tensors(), np.array(layout.classes, np.int64))
+        size, width, n_actions = layout.batch_size, len(layout.classes), layout.n_actions
+        n_quantiles = layout.layers[-1].outputs // n_actions
+        self.space = Workspace(
+            network=network,
+            batch=empty_batch(size, n_actions),
+            observations=_floats(size, width),
+            next_observations=_floats(size, width),
+            rows=np.arange(size, dtype=np.int64),
+            next_online=_floats(size, n_quantiles, n_actions),
+            next_target=_floats(size, n_quantiles, n_actions),
+            target=_floats(size, n_quantiles, n_actions),
+            targets=_floats(size, n_quantiles),
+        )
+
+    def _address(self, size: int, values: object = 0.0) -> int:
+        self._arrays.append(array := _floats(size))
+        array[:] = values
+        return array.ctypes.data
+
+    def _layers(self, layout: Layout) -> np.ndarray:
+        n, table, n_tensors = max(layout.batch_size, layout.n_envs), [], 0
+        deltas = [self._address(n * max(layer.outputs for layer in layout.layers[1:])) for _ in range(2)]
+        live_weights = self._address(self._largest)
+        for layer in layout.layers:
+            if layer.kind in (LINEAR, DUELING):  # The others turn their delta into the one below in place.
+                deltas.reverse()
+            spare, rows = live_weights, layer.outputs
+            if layer.kind == INPUT:
+                spare = self._address(2 * len(layout.gains), (0.0,) * len(layout.gains) + layout.gains)
+                rows = layer.outputs if layout.layers[1].kind == LINEAR else 2 * layer.inputs
+            elif layer.kind == RMS_NORM:
+                spare = self._address(2 * n)
+            weight, values = n_tensors if layer.shapes else -1, self._address(rows * n)
+            table.append((layer.kind, layer.inputs, layer.outputs, weight, values, deltas[0], spare, layer.option))
+            n_tensors += len(layer.shapes)
+        return np.array(table, LAYER)
+
+    def _tensors(self) -> np.ndarray:
+        table = np.zeros(len(self.gradients), TENSOR)
+        table["zeros"] = self._address(self._largest)
+        for tensor, gradient in zip(table, self.gradients, strict=True):
+            rows, tensor["width"] = np.atleast_2d(gradient).shape
+            tensor["rows"], tensor["live"] = rows, self._address(rows, 1.0)
+            tensor["gradient"], tensor["copy"] = gradient.ctypes.data, self._address(gradient.size)
+        return table
 
 
 def _floats(*shape: int) -> np.ndarray:

@@ -3,14 +3,15 @@ import copy
 import numpy as np
 import pytest
 import torch as th
+from gymnasium import spaces
 from stable_baselines3 import DQN
-from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.dqn import MlpPolicy
 from torch import nn
 from torch.nn.utils import parametrize
 
 from sb3_ou_explore import OUDQN
+from sb3_ou_explore.deep.training import RECHECK_INTERVAL
 from tests.helpers import Toy
 
 
@@ -46,14 +47,17 @@ def assert_falls_back(model, reason):
     "kwargs, reason",
     [
         ({"compiled": False}, "compiled=False"),
-        ({"policy_kwargs": {"activation_fn": nn.ELU}}, "ELU"),
+        ({"policy_kwargs": {"activation_fn": nn.Softplus}}, "Softplus"),
         ({"policy_kwargs": {"features_extractor_class": OwnExtractor}}, "OwnExtractor"),
-        ({"policy_kwargs": {"optimizer_class": th.optim.AdamW}}, "AdamW"),
-        (adam(weight_decay=0.1), "weight_decay"),
+        ({"policy_kwargs": {"optimizer_class": th.optim.RMSprop}}, "RMSprop"),
+        ({"policy_kwargs": {"activation_fn": lambda: nn.GELU("tanh")}}, "approximate='tanh'"),
         (adam(amsgrad=True), "amsgrad"),
         (adam(maximize=True), "maximize"),
         (adam(betas=(th.tensor(0.9), th.tensor(0.99))), "tensors"),
-        ({"policy": "MultiInputPolicy", "env": BitFlippingEnv(3)}, "Dict"),
+        (
+            {"policy": "MultiInputPolicy", "env": Toy(spaces.Dict(image=spaces.Box(0, 255, (1, 36, 36), np.uint8)))},
+            "CombinedExtractor",
+        ),
     ],
 )
 def test_other_models_run_sb3s_code(make, kwargs, reason):
@@ -80,7 +84,7 @@ def transpose_memory(model):
         (lambda model: mlp(model, True).__setitem__(1, nn.Tanh()), "not built like"),
         (lambda model: setattr(mlp(model)[1], "forward", th.sin), "replaced"),
         (lambda model: model.policy.optimizer.add_param_group({"params": [th.zeros(1)]}), "one group"),
-        (lambda model: model.policy.optimizer.param_groups[0].update(weight_decay=0.5), "weight_decay"),
+        (lambda model: model.policy.optimizer.param_groups[0].update(maximize=True), "maximize"),
         (transpose_memory, "contiguous"),
     ],
 )
@@ -107,7 +111,10 @@ def test_it_returns_to_the_compiled_update_when_the_obstacle_is_gone(make):
     with nn.modules.module.register_module_forward_hook(lambda *_: calls.append(1)):
         model.learn(40)
     assert calls
-    assert model.learn(40, reset_num_timesteps=False)._engine is not None
+    assert model._engine is None
+    for _ in range(RECHECK_INTERVAL + 1):  # Not through learn(), which always looks again.
+        model.train(1, 8)
+    assert model._engine is not None
 
 
 def test_a_base_classes_own_train_is_not_bypassed():

@@ -1,6 +1,7 @@
 """The compiled update against SB3's own, from the same weights, buffer and seed."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,12 +9,15 @@ import torch as th
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.vec_env import VecNormalize
+from torch import nn
 
 from sb3_ou_explore import GREEDY, OUDQN, OUQRDQN
-from sb3_ou_explore.deep.compiled import network
+from sb3_ou_explore.deep.compiled import activations
 from tests.helpers import Toy
 
 
@@ -21,6 +25,15 @@ class OwnBuffer(ReplayBuffer):
     def sample(self, batch_size, env=None):
         data = super().sample(batch_size, env)
         return data._replace(rewards=-data.rewards)
+
+
+class Halving(VecNormalize):
+    def normalize_obs(self, obs):
+        obs = super().normalize_obs(obs)
+        return obs | {"speed": obs["speed"] / 2} if isinstance(obs, dict) else obs / 2
+
+    def normalize_reward(self, reward):
+        return super().normalize_reward(reward) / 2
 
 
 def toy(space=None, n_actions=3, truncate=False):
@@ -49,6 +62,12 @@ def assert_trains_like_stock(model, steps=3, batch_size=None):
             th.testing.assert_close(got, expected, rtol=1e-4, atol=1e-4 * expected.abs().max().item() + 1e-12)
 
 
+MIXED = spaces.Dict(
+    speed=spaces.Box(-2, 2, (2,)),
+    job=spaces.Discrete(3),
+    free=spaces.MultiBinary(2),
+    grid=spaces.Box(0, 9, (2, 2), int),
+)
 SPACES = [
     spaces.Box(-2, 2, (4,)),
     spaces.Box(-2, 2, (2, 3), np.float64),
@@ -58,7 +77,11 @@ SPACES = [
     spaces.MultiDiscrete([2, 5]),
     spaces.MultiBinary(4),
     spaces.MultiBinary((2, 2)),
+    spaces.Discrete(70),
+    MIXED,
+    spaces.Dict(state=spaces.Discrete(200), speed=spaces.Box(-2, 2, (2,))),
 ]
+ACTIVATIONS = [nn.ReLU, nn.Tanh, partial(nn.LeakyReLU, 0.2), partial(nn.ELU, 0.7), nn.SiLU, nn.GELU]
 BUFFERS = [
     {},
     {"n_steps": 4},
@@ -76,18 +99,19 @@ def test_generated_models_train_and_act_like_stock(data):
 
     algorithm, space, n_actions, truncate = pick(OUDQN, OUQRDQN), pick(*SPACES), pick(3, 2, 1, 6), pick(True, False)
     env = make_vec_env(lambda: toy(space, n_actions, truncate), pick(1, 3))
-    if isinstance(space, spaces.Box) and space.dtype != np.float16 and pick(False, True):
-        env = VecNormalize(
-            env, norm_obs=pick(True, False), norm_reward=pick(True, False), clip_obs=1.0, clip_reward=0.5
-        )
+    is_dict = isinstance(space, spaces.Dict)
+    if (is_dict or (isinstance(space, spaces.Box) and space.dtype != np.float16)) and pick(False, True):
+        switches = {"norm_obs": pick(True, False), "norm_reward": pick(True, False)}
+        keys = ["speed"] if is_dict else None
+        env = pick(VecNormalize, Halving)(env, clip_obs=1.0, clip_reward=0.5, norm_obs_keys=keys, **switches)
     policy = {
         "net_arch": data.draw(st.lists(st.sampled_from([1, 5, 16, 67]), max_size=3)),
-        "activation_fn": pick(th.nn.ReLU, th.nn.Tanh),
-        "optimizer_class": th.optim.Adam,
-        "optimizer_kwargs": {"eps": 1e-4, "betas": pick((0.9, 0.999), (0.5, 0.9))},
+        "activation_fn": pick(*ACTIVATIONS),
+        "optimizer_class": pick(th.optim.Adam, th.optim.AdamW),
+        "optimizer_kwargs": {"eps": 1e-4, "betas": pick((0.9, 0.999), (0.5, 0.9)), "weight_decay": pick(0, 0.3)},
     } | ({"n_quantiles": pick(7, 1, 20)} if algorithm is OUQRDQN else {})
     model = algorithm(
-        "MlpPolicy",
+        "MultiInputPolicy" if is_dict else "MlpPolicy",
         env,
         learning_rate=pick(1e-3, lambda remaining: 1e-3 * (1.5 - remaining)),
         buffer_size=pick(39, 500),
@@ -99,14 +123,57 @@ def test_generated_models_train_and_act_like_stock(data):
         max_grad_norm=pick(10, 0.01, *([None] if algorithm is OUQRDQN else [])),
         policy_kwargs=policy,
         seed=data.draw(st.integers(0, 100)),
-        **copy.deepcopy(pick(*BUFFERS)),
+        **copy.deepcopy(pick(BUFFERS[0], BUFFERS[3]) if is_dict else pick(*BUFFERS)),
     ).learn(64)
     if isinstance(env, VecNormalize):  # A copy of VecNormalize loses its env, which train() does not need.
         model.env = None
     assert_trains_like_stock(model)
     actions = np.full(model.n_envs, GREEDY)
     assert model._fill_greedy(actions)
-    np.testing.assert_array_equal(actions, model.predict(model._last_obs, deterministic=True)[0])
+    np.testing.assert_array_equal(actions, model.policy.predict(model._last_obs, deterministic=True)[0])
+
+
+def test_her_feeds_the_compiled_update(make):
+    model = make(BitFlippingEnv(4), "MultiInputPolicy", replay_buffer_class=HerReplayBuffer).learn(60)
+    assert model.why_not_compiled() is None
+    model.replay_buffer.__class__ = CopiedHer
+    assert_trains_like_stock(model)
+
+
+class CopiedHer(HerReplayBuffer):
+    def __deepcopy__(self, memo):  # SB3's copy would lose the env, which computes the rewards.
+        return self
+
+
+@pytest.mark.parametrize("norm", [partial(nn.RMSNorm, 16), partial(nn.RMSNorm, 16, 0.1, elementwise_affine=False)])
+def test_rms_normalisation(make, norm):
+    assert_trains_like_stock(make(toy(), policy_kwargs={"activation_fn": norm}, learning_rate=1e-3).learn(60))
+
+
+def test_predict_gives_the_policys_actions_for_any_batch(make):
+    model = make(toy(), batch_size=8).learn(60)
+    observations = np.random.default_rng(0).normal(0, 9, (50, 3))
+    expected = model.policy.predict(observations, deterministic=True)[0]
+    assert len(set(expected)) > 1
+    np.testing.assert_array_equal(model.predict(observations, deterministic=True)[0], expected, strict=True)
+    assert model.predict(observations[0], deterministic=True)[0].shape == ()
+
+
+@pytest.mark.parametrize("default", ["dtype", "device"])
+def test_torchs_defaults_may_change_after_the_model_is_built(make, default):
+    model = make(toy(), learning_starts=100).learn(60)
+    reference = copy.deepcopy(model)
+    np.random.seed(0)
+    reference.train(3, 8)
+    np.random.seed(0)
+    try:
+        th.set_default_dtype(th.float64) if default == "dtype" else th.set_default_device("meta")
+        model.train(3, 8)
+    finally:
+        th.set_default_dtype(th.float32)
+        th.set_default_device(None)
+    np.testing.assert_array_equal(model.policy.parameters_to_vector(), reference.policy.parameters_to_vector())
+    assert_trains_like_stock(model)
 
 
 def scaled(model):
@@ -197,6 +264,15 @@ def test_a_diverged_network_shows_nan_as_stock_does(make, activation, target):
     np.testing.assert_array_equal(*shown)
 
 
+@pytest.mark.parametrize("name, module", [("elu", nn.ELU(0.7)), ("silu", nn.SiLU()), ("gelu", nn.GELU())])
+def test_activations_and_their_slopes_are_accurate_to_float32(name, module):
+    x = th.linspace(-30, 30, 401, dtype=th.float64, requires_grad=True)
+    (y := module(x)).sum().backward()
+    options = [np.float32(0.7)] if name == "elu" else []
+    ours = [getattr(activations, name)(point, *options) for point in x.detach().float().numpy()]
+    np.testing.assert_allclose(ours, th.stack([y.detach(), x.grad], 1), rtol=1e-6, atol=5e-6)
+
+
 def test_tanh_is_accurate_to_float32():
     points = np.r_[np.linspace(-12, 12, 2001), 1e-20, np.inf].astype(np.float32)
-    np.testing.assert_allclose([network.tanh(x) for x in points], np.tanh(points.astype(float)), rtol=6e-7)
+    np.testing.assert_allclose([activations.tanh(x) for x in points], np.tanh(points.astype(float)), rtol=6e-7)

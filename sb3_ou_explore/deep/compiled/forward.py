@@ -1,0 +1,142 @@
+"""The forward pass, from observations to outputs."""
+
+from typing import Any
+
+import numpy as np
+
+from sb3_ou_explore.deep.compiled.activations import activate
+from sb3_ou_explore.deep.compiled.memory import DUELING, LINEAR, LOOKUP, ONE, RMS_NORM, ZERO, Network, clear, floats
+from sb3_ou_explore.deep.sampling import clipped
+from sb3_ou_explore.jit import vectorised
+
+# Not Python's bools, for each of which numba would compile the whole pass again.
+ONLINE, TARGET = np.False_, np.True_
+
+
+@vectorised
+def encode(network: Network, observations: np.ndarray, rows: np.ndarray, n: int) -> None:
+    """Fill the input layer from the first ``n`` of ``rows``: classes one-hot, and other numbers shifted and scaled.
+
+    Before a ``LOOKUP``, the layer holds only each number's feature, and below those the features' values.
+    """
+    layer, sparse, width = network.layers[0], network.layers[1].kind == LOOKUP, len(network.classes)
+    features, numbers = floats(layer.values, (2 * width if sparse else layer.outputs, n)), 0
+    for i in range(width):
+        numbers += network.classes[i] == 0
+    if numbers < width:
+        clear(layer.values, features.size)
+    factors, start, number = floats(layer.spare, (2, numbers)), 0, 0
+    for i in range(width):
+        classes = network.classes[i]
+        for column in range(n):
+            x = observations[rows[column], i]
+            if classes == 0:
+                feature, value = start, clipped((x - factors[0, number]) * factors[1, number], layer.option)
+            elif 0 <= x < classes:
+                feature, value = start + int(x), 1.0
+            else:
+                raise RuntimeError("An observation is outside the observation space; mend the env or its space.")
+            if sparse:
+                features[i, column], features[width + i, column] = feature, value
+            else:
+                features[feature, column] = value
+        start += max(classes, 1)
+        number += classes == 0
+
+
+@vectorised
+def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    np.dot(left, right, out)
+
+
+@vectorised
+def _look_up(weight: np.ndarray, sparse: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
+    width = len(sparse) // 2
+    for row in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            total = bias[row]
+            for i in range(width):
+                total += weight[row, np.uint32(sparse[i, column])] * sparse[width + i, column]
+            out[row, column] = total
+
+
+@vectorised
+def _linear(weight: np.ndarray, x: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
+    if out.shape[1] == 1:  # A call to BLAS would cost more than the sums.
+        flat = floats(x.ctypes.data, len(x))
+        for row in range(len(out)):
+            total = ZERO
+            for i in range(len(flat)):
+                total += weight[row, i] * flat[i]
+            out[row, 0] = total + bias[row]
+        return
+    multiply(weight, x, out)
+    for row in range(len(out)):
+        shift = bias[row]
+        for column in range(out.shape[1]):
+            out[row, column] += shift
+
+
+@vectorised
+def _rms_norm(layer: Any, gains: int, x: np.ndarray, out: np.ndarray) -> None:
+    """``gains`` is the weight's address, or 0. Each column's 1/RMS is left in the layer's spare space."""
+    rows, n = x.shape
+    inverse = floats(layer.spare, n)
+    clear(layer.spare, n)
+    for row in range(rows):
+        for column in range(n):
+            inverse[column] += x[row, column] * x[row, column]
+    for column in range(n):
+        inverse[column] = ONE / np.sqrt(inverse[column] / np.float32(rows) + layer.option)
+    for row in range(rows):
+        gain = floats(gains, rows)[row] if gains else ONE
+        for column in range(n):
+            out[row, column] = gain * x[row, column] * inverse[column]
+
+
+@vectorised
+def _dueling(x: np.ndarray, out: np.ndarray) -> None:
+    for column in range(out.shape[1]):
+        total = ZERO
+        for action in range(len(out)):
+            total += x[1 + action, column]
+        for action in range(len(out)):
+            out[action, column] = x[0, column] + (x[1 + action, column] - total / np.float32(len(out)))
+
+
+@vectorised
+def _address(tensors: np.ndarray, index: int, target: np.bool_) -> int:
+    return 0 if index < 0 else tensors[index].target if target else tensors[index].online
+
+
+@vectorised
+def forward(network: Network, target: np.bool_, n: int) -> None:
+    """Pass the ``n`` encoded observations through the target or the online network, filling each layer's values."""
+    layers, tensors = network.layers, network.tensors
+    for index in range(1, len(layers)):
+        layer, below = layers[index], layers[index - 1]
+        x, out = floats(below.values, (layer.inputs, n)), floats(layer.values, (layer.outputs, n))
+        weights = _address(tensors, layer.weight, target)
+        if layer.kind in (LINEAR, LOOKUP):
+            weight = floats(weights, (layer.outputs, layer.inputs))
+            bias = floats(_address(tensors, layer.weight + 1, target), layer.outputs)
+            if layer.kind == LINEAR:
+                _linear(weight, x, bias, out)
+            else:
+                _look_up(weight, floats(below.values, (2 * below.inputs, n)), bias, out)
+        elif layer.kind == RMS_NORM:
+            _rms_norm(layer, weights, x, out)
+        elif layer.kind == DUELING:
+            _dueling(x, out)
+        else:
+            activate(layer.kind, layer.option, floats(below.values, x.size), floats(layer.values, x.size))
+
+
+@vectorised
+def read_outputs(network: Network, rows: np.ndarray, n: int, out: np.ndarray) -> None:
+    """Copy the outputs of the last pass to the first ``n`` of ``rows`` in ``out``, (batch, quantiles, actions)."""
+    last = network.layers[len(network.layers) - 1]
+    outputs, flat = floats(last.values, (last.outputs, n)), floats(out.ctypes.data, (len(out), last.outputs))
+    for column in range(n):
+        for i in range(last.outputs):
+            flat[rows[column], i] = outputs[i, column]

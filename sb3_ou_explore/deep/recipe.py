@@ -1,0 +1,47 @@
+"""Every choice in ScoutDQN's learner that is not one of DQN's arguments."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from sb3_ou_explore import checks
+
+
+class Recipe(NamedTuple):
+    """Change a part with ``policy_kwargs={"recipe": {"dueling": False}}``, or as a subclass's ``recipe``."""
+
+    #: Normalise each hidden layer by its root mean square, before the activation (Zhang and Sennrich, 2019).
+    rms_norm: bool = True
+    #: Q = V + A − mean A (Wang et al., 2016).
+    dueling: bool = True
+    #: The last layer starts at zero, so that no action is preferred before a reward has been seen.
+    zero_start: bool = True
+    #: Observations are centred and divided by max(standard deviation, ``range_share`` × range), then clipped.
+    standardize: bool = True
+    range_share: float = 0.1
+    clip: float = 10.0
+    #: Rewards are divided by max(largest reward, ``return_share`` × largest discounted return), both in size.
+    scale_rewards: bool = True
+    return_share: float = 0.1
+    #: An n-step return stops before the first exploring action.
+    cut_returns: bool = True
+    #: Bootstrap from the lower of the two networks' values, and not from the target network's alone.
+    lower_of_two: bool = True
+    #: The share of an action's gap to the best one that is taken off its target.
+    advantage: float = 0.85
+    #: The error at which the loss turns from squared to linear. Only the squared error learns the mean.
+    huber_threshold: float = math.inf
+    #: ε falls for this many steps, unless ``exploration_fraction`` is given.
+    exploration_steps: float = 5000.0
+
+
+def make_recipe(changes: Mapping[str, Any]) -> Recipe:
+    """The default recipe with ``changes``, checked, and with the field types that the kernels were compiled for."""
+    checks.known_keys("recipe", changes, Recipe._fields)
+    fields: dict[str, Any] = {}
+    for name, value in changes.items():
+        if isinstance(Recipe._field_defaults[name], bool):
+            fields[name] = checks.flag(name, value)
+        else:
+            fields[name] = math.inf if value == math.inf else checks.number(name, value, 0)
+    return Recipe(**fields)

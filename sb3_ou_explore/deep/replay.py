@@ -1,0 +1,77 @@
+"""What we keep beside SB3's replay buffers, and the batches that are drawn from them.
+
+The extra arrays are attributes of the buffer, so they are saved with it, and stock SB3 still opens the file:
+
+``follows``
+    The transition goes on from the one before it by a greedy action, so an n-step return may run on into it.
+``legal``, ``next_legal``
+    The action masks of the observation and of the next one.
+``stands_in``
+    The next mask is unknown, so the value of the observation stands in for that of the next one.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from stable_baselines3 import HerReplayBuffer
+
+from sb3_ou_explore.deep.mirrored import users_own
+
+MASK_ARRAYS = "legal", "next_legal", "stands_in"
+
+
+class Batch(NamedTuple):
+    """Returns of one or more steps, a row each, without their observations."""
+
+    #: The first and the last transition, each as position × n_envs + env.
+    firsts: np.ndarray
+    lasts: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    #: The discount of the bootstrapped value; 0 at a true end.
+    discounts: np.ndarray
+    legal: np.ndarray
+    next_legal: np.ndarray
+    stands_in: np.ndarray
+
+
+def empty_batch(size: int, n_actions: int) -> Batch:
+    """A batch in which every action is legal."""
+    firsts, lasts, actions = np.zeros((3, size), np.int64)
+    rewards, discounts = np.zeros((2, size), np.float32)
+    legal, next_legal = np.ones((2, size, n_actions), bool)
+    return Batch(firsts, lasts, actions, rewards, discounts, legal, next_legal, np.zeros(size, bool))
+
+
+def add_flags(buffer: Any) -> None:
+    """Give the buffer ``follows``. Transitions that it already holds give one-step returns."""
+    if not hasattr(buffer, "follows"):
+        buffer.follows = np.zeros(buffer.rewards.shape, bool)
+
+
+def add_masks(buffer: Any, filled: int = 0) -> None:
+    """Give the buffer its mask arrays, unless it holds more than the ``filled`` steps whose masks are at hand."""
+    if hasattr(buffer, "legal"):
+        return
+    if buffer.size() > filled:
+        raise ValueError(
+            "use_masking=True needs the action masks of the transitions in the replay buffer, which was filled "
+            "without them; start from an empty buffer, or pass use_masking=False."
+        )
+    shape = *buffer.rewards.shape, int(buffer.action_space.n)
+    buffer.legal, buffer.next_legal = np.zeros(shape, bool), np.zeros(shape, bool)
+    buffer.stands_in = np.zeros(buffer.rewards.shape, bool)
+
+
+def refuse_buffer(buffer: Any, who: str) -> None:
+    """``who`` has to know which transitions a batch holds, and a buffer's ``sample`` does not say."""
+    if isinstance(buffer, HerReplayBuffer):
+        raise ValueError(f"{who} does not work with HerReplayBuffer; for HER, use OUDQN without use_masking.")
+    if buffer.optimize_memory_usage:
+        raise ValueError(f"{who} does not work with optimize_memory_usage=True; pass a smaller buffer_size instead.")
+    for name in ("sample", "_get_samples"):
+        if users_own(getattr(buffer, name)):
+            raise ValueError(
+                f"{who} draws its own batches, so {type(buffer).__name__}.{name} would never run; leave "
+                "replay_buffer_class out, or use OUDQN without use_masking."
+            )

@@ -1,0 +1,166 @@
+"""ScoutDQN: a DQN whose defaults need no tuning, and whose learner makes the most of a reward that it has seen once."""
+
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3 import DQN
+from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv, Schedule
+
+from sb3_ou_explore import checks
+from sb3_ou_explore.deep import policies
+from sb3_ou_explore.deep.families import SCOUT_FAMILY, Family
+from sb3_ou_explore.deep.observations import parts_of, refuse_non_finite
+from sb3_ou_explore.deep.progress import ProgressMixin
+from sb3_ou_explore.deep.recipe import Recipe
+from sb3_ou_explore.deep.scaling import Tracker
+from sb3_ou_explore.deep.steps import Step
+from sb3_ou_explore.exploration.rule import Rule
+
+#: By default the replay buffer holds this many transitions, or as many as fit in this many bytes.
+BUFFER_SIZE, BUFFER_BYTES = 1_000_000, 2**31
+
+
+class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
+    """It takes the arguments of :class:`OUDQN`, with other defaults. These differ in meaning:
+
+    :param buffer_size: By default a million transitions, or fewer if those would take over 2 GiB.
+    :param gradient_steps: By default one for each transition, however many envs there are.
+    :param n_steps: The longest return, for any observations. It stops before an exploring action.
+    :param target_update_interval: The number of gradient steps after which the target network moves by ``tau``.
+    :param exploration_fraction: By default ε falls for a fixed number of steps, however long ``learn`` runs.
+    :param use_masking: By default, whether the env has ``action_masks()``.
+    """
+
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": policies.ScoutPolicy,
+        "CnnPolicy": policies.CnnPolicy,
+        "MultiInputPolicy": policies.MultiInputPolicy,
+    }
+    #: The recipe of new models. A saved one keeps its own, as ``policy.recipe``.
+    recipe: ClassVar[Recipe] = Recipe()
+    policy: policies.ScoutPolicy
+    _transient = *ProgressMixin._transient, "_tracker", "_continues"
+    _tracker: Tracker | None = None
+    #: Whether the next step goes on from the last one in the buffer.
+    _continues = False
+    _needs_finite = True
+
+    def __init__(
+        self,
+        policy: str | type[policies.ScoutPolicy],
+        env: GymEnv | str,
+        learning_rate: float | Schedule = 7e-4,
+        buffer_size: int | None = None,
+        learning_starts: int = 300,
+        batch_size: int = 64,
+        tau: float = 0.03,
+        gamma: float = 0.99,
+        train_freq: int | tuple[int, str] = 1,
+        gradient_steps: int = -1,
+        replay_buffer_class: type[ReplayBuffer] | None = None,
+        replay_buffer_kwargs: dict[str, Any] | None = None,
+        optimize_memory_usage: bool = False,
+        n_steps: int = 5,
+        target_update_interval: int = 1,
+        exploration_fraction: float | None = None,
+        exploration_initial_eps: float = 1.0,
+        exploration_final_eps: float = 0.03,
+        max_grad_norm: float | None = 10,
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: th.device | str = "auto",
+        _init_setup_model: bool = True,
+        *,
+        exploration: str | type[Rule] = "ou",
+        exploration_kwargs: dict[str, Any] | None = None,
+        reward_noise: float = 0.0,
+        compiled: bool = True,
+        use_masking: bool | None = None,
+        **unknown: Any,
+    ) -> None:
+        arguments = {name: value for name, value in locals().items() if name not in ("self", "unknown", "__class__")}
+        given = policy_kwargs or {}
+        arguments["policy_kwargs"] = given | {"recipe": self.recipe._asdict() | given.get("recipe", {})}
+        super().__init__(**arguments, **unknown)
+
+    @property
+    def _family(self) -> Family:
+        return SCOUT_FAMILY
+
+    def _setup_model(self) -> None:
+        for name in ("n_steps", "batch_size", "target_update_interval"):
+            setattr(self, name, checks.integer(name, getattr(self, name), 1))
+        self.gamma, self.tau = checks.number("gamma", self.gamma, 0, 1), checks.number("tau", self.tau, 0, 1)
+        if self.optimize_memory_usage:
+            raise ValueError("ScoutDQN does not work with optimize_memory_usage=True; pass a smaller buffer_size.")
+        if self.buffer_size is None:
+            size = sum(2 * part.width * part.space.dtype.itemsize for part in parts_of(self.observation_space))
+            self.buffer_size = max(1, min(BUFFER_SIZE, BUFFER_BYTES // size))
+        is_dict = isinstance(self.observation_space, spaces.Dict)
+        self.replay_buffer_class = self.replay_buffer_class or (DictReplayBuffer if is_dict else ReplayBuffer)
+        with warnings.catch_warnings():  # Neither is true here: we sum the returns, and count the interval in updates.
+            warnings.filterwarnings("ignore", "`n_steps=|The number of environments used is greater")
+            super()._setup_model()
+
+    def _horizon(self) -> tuple[int, float]:
+        return self.n_steps, self.gamma
+
+    def _tau_after(self, step: int) -> float:
+        """How far the target network moves after a gradient step, counted from 0 in this call to ``train``."""
+        return 0.0 if (self._n_updates + step + 1) % self.target_update_interval else self.tau
+
+    def _start_acting(self) -> None:
+        self._tracker = Tracker(self.policy.scaling, self.policy.recipe, self.n_envs)
+        self.exploration_rate = self._epsilon()
+        super()._start_acting()
+
+    def _after_reset(self) -> None:
+        super()._after_reset()
+        self._continues = False
+
+    def _follows(self) -> np.ndarray:
+        return ~(self.explored & self.policy.recipe.cut_returns) & self._continues
+
+    def _after_step(self, step: Step) -> None:
+        super()._after_step(step)
+        self._continues = True
+        self._tracker.add(self._last_obs, step.stored_rewards, step.ended, self.gamma)  # type: ignore[union-attr]
+
+    def _adopt_buffer(self, buffer: Any) -> None:
+        """Check a loaded buffer and, if the policy has seen nothing yet, take its scaling from it."""
+        super()._adopt_buffer(buffer)
+        self._continues = False
+        for name in ("observations", "next_observations", "rewards"):
+            refuse_non_finite(name, getattr(buffer, name), "The replay buffer's position")
+        if self.policy.scaling.statistics.any():
+            return
+        tracker, parts = (
+            Tracker(self.policy.scaling, self.policy.recipe, buffer.n_envs),
+            parts_of(self.observation_space),
+        )
+        for position in range(buffer.size()):
+            row = {part.key: part.of(buffer.observations)[position] for part in parts}
+            observations = buffer._normalize_obs(row.get(None, row), self._vec_normalize_env)
+            tracker.add(observations, buffer.rewards[position], buffer.dones[position], self.gamma)
+
+    def _epsilon(self) -> float:
+        if self.exploration_fraction is not None:
+            return self.exploration_schedule(1 - self.num_timesteps / max(self._total_timesteps, 1))
+        steps = self.policy.recipe.exploration_steps
+        progress = self.num_timesteps / steps if self.num_timesteps < steps else 1.0
+        return self.exploration_initial_eps + progress * (self.exploration_final_eps - self.exploration_initial_eps)
+
+    def _on_step(self) -> None:
+        """Unlike DQN's, this leaves the target network to the update."""
+        self._n_calls += 1
+        self.exploration_rate = self._epsilon()
+        self._logger.record("rollout/exploration_rate", self.exploration_rate)
+        self._logger.record("rollout/explored_share", self._explorer.recent_share)

@@ -1,0 +1,81 @@
+"""One step of all the envs, as it truly was, and writing it to a replay buffer."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sb3_ou_explore.deep.replay import add_flags, add_masks
+from sb3_ou_explore.deep.stepping import copied
+
+
+class Step(NamedTuple):
+    """Each field has a row for each env. Observations and rewards are the env's own, and not ``VecNormalize``'s."""
+
+    observations: Any
+    actions: np.ndarray
+    rewards: np.ndarray
+    #: With the reward noise.
+    stored_rewards: np.ndarray
+    #: Where an episode ended, its last observation and not the next episode's first.
+    next_observations: Any
+    #: Whether an episode ended, and whether that was by a time limit only.
+    ended: np.ndarray
+    time_limits: np.ndarray
+    #: The buffer's mask arrays, or None without masking.
+    legal: Any
+    next_legal: Any
+    stands_in: Any
+
+
+def time_limits(infos: Any) -> np.ndarray:
+    return np.array([info.get("TimeLimit.truncated", False) for info in infos], bool)
+
+
+def reached_observations(observations: Any, ended: list[int], infos: Any, normalizer: Any) -> Any:
+    """A copy of ``observations`` in which each env that ``ended`` has its terminal observation."""
+    reached = copied(observations)
+    for env in ended:
+        if (last := infos[env].get("terminal_observation")) is None:
+            continue
+        if isinstance(reached, dict):
+            last = last if normalizer is None else normalizer.unnormalize_obs(last)
+            for key, array in reached.items():
+                array[env] = last[key]
+        else:
+            reached[env] = last if normalizer is None else normalizer.unnormalize_obs(last)
+    return reached
+
+
+def add_step(buffer: Any, step: Step) -> None:
+    """What ``add`` does in SB3's plain and Dict buffers."""
+    position = buffer.pos
+    if isinstance(buffer.observations, dict):
+        for key, array in buffer.observations.items():
+            shape = array.shape[1:]  # A Discrete observation has an axis of its own here.
+            array[position] = step.observations[key].reshape(shape)
+            buffer.next_observations[key][position] = step.next_observations[key].reshape(shape)
+    else:
+        where = position if step.observations.ndim == buffer.observations.ndim - 1 else (position, ..., 0)
+        buffer.observations[where], buffer.next_observations[where] = step.observations, step.next_observations
+    buffer.actions[position, :, 0], buffer.rewards[position] = step.actions, step.stored_rewards
+    buffer.dones[position] = step.ended
+    if buffer.handle_timeout_termination:
+        buffer.timeouts[position] = step.time_limits
+    buffer.pos = (position + 1) % buffer.buffer_size
+    buffer.full = buffer.full or buffer.pos == 0
+
+
+def add_marks(buffer: Any, position: int, step: Step, follows: np.ndarray | None) -> None:
+    """Put the masks and flags beside the step that was just added at ``position``."""
+    if buffer.pos != (position + 1) % buffer.buffer_size:
+        raise ValueError(
+            f"{type(buffer).__name__}.add did not store exactly one step, so masks and flags cannot be kept beside it; "
+            "leave replay_buffer_class out, or use OUDQN without use_masking."
+        )
+    if follows is not None:
+        add_flags(buffer)
+        buffer.follows[position] = follows
+    if step.legal is not None:
+        add_masks(buffer, filled=1)
+        buffer.legal[position], buffer.next_legal[position] = step.legal, step.next_legal
+        buffer.stands_in[position] = step.stands_in
