@@ -1,4 +1,4 @@
-"""A small job shop with Dict observations and illegal actions: our agent beside sb3-contrib's MaskablePPO."""
+"""A small job shop with Dict observations and illegal actions: ScoutDQN beside sb3-contrib's MaskablePPO."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +12,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
-from sb3_ou_explore import OUDQN
+from sb3_ou_explore import ScoutDQN
 
 Observation = dict[str, np.ndarray]
 
@@ -125,8 +125,8 @@ def main(timesteps: int = 100_000, seed: int = 0) -> None:
     print(f"Minus the hours to finish. Random legal jobs: {score(random_job):.1f}. ", end="")
     print(f"The job that can start first: {score(earliest_job):.1f}.\n")
     print(f"{'steps':<12}", *(f"{mark:>8,}" for mark in marks))
-    for algorithm, settings in (OUDQN, {"use_masking": True}), (MaskablePPO, {}):
-        model = algorithm("MultiInputPolicy", JobShop(), seed=seed, device="cpu", **settings)
+    for algorithm in ScoutDQN, MaskablePPO:
+        model = algorithm("MultiInputPolicy", JobShop(), seed=seed, device="cpu")
         print(f"{algorithm.__name__:<12}", *(f"{value:>8.1f}" for value in curve(model, marks)), flush=True)
 
 

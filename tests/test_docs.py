@@ -53,6 +53,7 @@ def test_commands_work_at_a_small_size(snippets):
         ("quick_start.py", {"seeds": 1, "timesteps": 1100}, "OUDQN"),
         ("existing_script.py", {"timesteps": 400}, "Best return"),
         ("own_rule.py", {"seeds": 2, "timesteps": 2000}, "WholeEpisodes"),
+        ("job_shop.py", {"timesteps": 60}, "MaskablePPO"),
         ("ucb_taxi.py", {"timesteps": 800}, "7.93"),
         ("benchmarks/tabular_speed.py", {"seeds": 1, "steps": 10}, "Blackjack"),
     ],
