@@ -1,6 +1,7 @@
 """The ``sb3-ou-explore`` command. It imports the heavy libraries only once the arguments are read."""
 
 import ast
+import io
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -30,14 +31,16 @@ class _Running:
 
 @dataclass
 class Compare(_Running):
-    """Train OU exploration against ε-greedy and εz-greedy on an env, and say whether it helps."""
+    """Train several agents on an env, say which does best and why others are stuck, and keep the best models."""
 
     env_id: tyro.conf.Positional[str]
     """A Gymnasium id with discrete actions, such as MountainCar-v0 or my_module:MyEnv-v0."""
     agent: str = "dqn"
     """dqn, qrdqn or q-learning."""
-    seeds: int = 10
-    """How many runs each rule gets."""
+    add: _Repeatable = field(default_factory=list)
+    """More algorithms, such as PPO, MaskablePPO or module:Class; DQN@zoo takes rl-zoo's settings for the env."""
+    seeds: int = 8
+    """How many runs each arm gets."""
     timesteps: float = 100_000
     """The length of each run."""
     env_kwargs: _Repeatable = field(default_factory=list)
@@ -55,7 +58,8 @@ class Compare(_Running):
         pairs = {name: _pairs(name, chain(*getattr(self, name))) for name in ("env_kwargs", "settings")}
         from sb3_ou_explore.studies.api import compare
 
-        options: dict[str, Any] = vars(self) | pairs | {"wrappers": list(chain(*self.wrappers))}
+        options: dict[str, Any] = vars(self) | pairs
+        options |= {name: list(chain(*options[name])) for name in ("wrappers", "add")}
         return not compare(options.pop("env_id"), **options).failures
 
 
@@ -67,11 +71,26 @@ class Run(_Running):
     """A TOML file, or the name of a built-in study."""
     seeds: int | None = None
     """How many seeds to run, in place of the study's number."""
+    timesteps: float | None = None
+    """The length of each run, in place of every task's."""
 
     def __call__(self) -> bool:
         from sb3_ou_explore.studies.api import run_study
 
         return not run_study(**vars(self)).failures
+
+
+@dataclass
+class Report:
+    """Report on the runs that a study has finished, even one that was killed or is still going."""
+
+    folder: tyro.conf.Positional[Path]
+    """The study's report folder, which holds settings.json."""
+
+    def __call__(self) -> bool:
+        from sb3_ou_explore.studies.api import report
+
+        return not report(self.folder).failures
 
 
 @dataclass
@@ -120,7 +139,9 @@ def _pairs(option: str, pairs: Iterable[str]) -> dict[str, Any]:
 
 def main(args: Sequence[str] | None = None) -> int:
     """Run the command. The exit status is 0, 1 if a run failed, 2 for bad input, or 130 after Ctrl-C."""
-    commands: Any = {command.__name__.lower(): command for command in (Compare, Run, List, Copy)}
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it has an encoding of few letters.
+        sys.stdout.reconfigure(errors="replace")
+    commands: Any = {command.__name__.lower(): command for command in (Compare, Run, Report, List, Copy)}
     command = tyro.extras.subcommand_cli_from_dict(commands, prog="sb3-ou-explore", args=args)
     sys.path.append(os.getcwd())  # As with `python -m`, the user's own modules are found in the current folder.
     try:

@@ -1,8 +1,11 @@
+import io
 import json
 import sys
+from contextlib import suppress
 
 import pytest
 
+from sb3_ou_explore import run_study
 from sb3_ou_explore.cli import main
 from tests.helpers import python
 
@@ -14,7 +17,7 @@ def test_compare_passes_arguments_settings_and_wrappers(tmp_path, capsys):
     )
     assert main([*command.split(), "--wrappers", "sb3_ou_explore:Discretize(bins=[3, 4])", "--out", str(tmp_path)]) == 0
     assert "no clear difference between ou and white" in capsys.readouterr().out
-    ou, white, _ = json.loads(next(tmp_path.glob("*/settings.json")).read_text())["cells"]
+    ou, white, *_ = json.loads(next(tmp_path.glob("*/settings.json")).read_text())["cells"]
     assert ou["env_kwargs"] == {"goal_velocity": 0.01}
     assert ou["settings"] == {"ties": "first", "gamma": 0.99, "exploration": "ou", "exploration_kwargs": {"theta": 0.2}}
     assert white["settings"] == {"ties": "first", "gamma": 0.99, "exploration": "white"}
@@ -43,6 +46,8 @@ def test_list_copy_and_run(tmp_path, capsys, monkeypatch):
         ("compare CartPole-v1 --env-kwargs size", "name=value"),
         ("compare CartPole-v1 --env-kwargs size=3", "'size'"),
         ("compare CartPole-v1 --seeds 0", "seeds=0"),
+        ("compare CartPole-v1 --add dqn", "write 'DQN'"),
+        ("compare CartPole-v1 --add no_module:Agent", "no_module"),
         ("run han-chian", "han-chain"),
         ("run han-chain --cluster tcp://127.0.0.1:1", "dask extra"),
     ],
@@ -55,9 +60,27 @@ def test_bad_input_gets_one_line_and_writes_nothing(command, message, tmp_path, 
     assert not list(tmp_path.iterdir())
 
 
-def test_a_failed_run_gives_status_1(tmp_path):
+@pytest.mark.parametrize("crash", ["False", "exit"])
+def test_a_failed_run_gives_status_1(crash, tmp_path, capsys):
     command = "compare tests.studies.toys:Fragile-v0 --agent q-learning --seeds 2 --timesteps 1 --jobs 1 --out"
-    assert main([*command.split(), str(tmp_path)]) == 1
+    assert main([*command.split(), str(tmp_path), "--env-kwargs", f"crash={crash}"]) == 1
+    assert "arm 'ou', seed 1: " in capsys.readouterr().out
+    assert main(["report", str(next(tmp_path.glob("compare-*")))]) == 1
+
+
+def test_everything_prints_in_a_narrow_encoding(tmp_path, monkeypatch):
+    study = 'agent = "ucbq"\nseeds = 1\ntimesteps = 9\n[tasks.t]\nenv = "ChainWorld-v0"\n[arms."σ = 1"]'
+    (tmp_path / "σ.toml").write_text(study, "utf-8")
+    monkeypatch.chdir(tmp_path)
+    for words, command in [
+        ("--settings", lambda: main(["compare", "--help"])),
+        ("poster-taxi", lambda: main(["list"])),
+        (r"1. \u03c3 = 1", lambda: run_study("σ.toml", jobs=1)),
+    ]:
+        monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+        with suppress(SystemExit):
+            command()
+        assert words in sys.stdout.buffer.getvalue().decode("cp1252")
 
 
 def test_help_loads_no_heavy_library():

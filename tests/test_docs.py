@@ -10,7 +10,7 @@ import joblib
 import pytest
 
 from sb3_ou_explore.cli import main
-from sb3_ou_explore.studies import runner, spec
+from sb3_ou_explore.studies import planning, spec
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -34,7 +34,7 @@ def test_python_snippets_run(snippets):
 @pytest.mark.parametrize("snippets", blocks("toml"))
 def test_study_files_are_valid(snippets):
     for snippet in snippets:
-        assert runner.prepare(spec.build(tomllib.loads(snippet)))[1]
+        assert planning.prepare(spec.build(tomllib.loads(snippet)))[1]
 
 
 @pytest.mark.parametrize("snippets", blocks("sh"))

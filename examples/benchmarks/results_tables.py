@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from sb3_ou_explore.studies import plots
-from sb3_ou_explore.studies.results import CellResult, Results
+from sb3_ou_explore.studies.metrics import CellResult, format_metric
+from sb3_ou_explore.studies.results import Results
 from sb3_ou_explore.studies.statistics import p_value
-from sb3_ou_explore.studies.tables import format_metric
 
 
 def table(chosen: dict[str, dict[str, CellResult]], metric: str) -> None:
@@ -39,6 +39,21 @@ def speed_up(pairs: list[tuple[CellResult, CellResult]]) -> str:
     return f"{ratio(*samples, axis=0):.2f}× [{low:.2f}, {high:.2f}]"
 
 
+def overall(cells: list[CellResult]) -> str:
+    """One arm's runs solved, and the geometric mean of their steps, with equal weight for each task."""
+
+    def geometric_mean(*samples: np.ndarray, axis: int) -> np.ndarray:
+        return np.exp(np.mean([np.log(sample).mean(axis) for sample in samples], axis=0))
+
+    steps, solved = ([cell.per_seed[metric] for cell in cells] for metric in ("steps_to_solve", "solved"))
+    text = f"solved {sum(map(sum, solved)):.0f} of {sum(map(len, solved))}, at worst {min(map(np.mean, solved)):.0%}"
+    text += f"; geometric mean of steps {geometric_mean(*steps, axis=0):,.0f}"
+    if min(map(len, steps)) < 2:
+        return text
+    test = stats.bootstrap(steps, geometric_mean, method="percentile", rng=np.random.default_rng(0))
+    return text + " [{:,.0f}, {:,.0f}]".format(*test.confidence_interval)
+
+
 def overview(chosen: dict[str, dict[str, CellResult]], path: Path) -> None:
     columns = min(len(chosen), 3 if len(chosen) < 7 else 4)
     rows = -(-len(chosen) // columns)
@@ -56,7 +71,7 @@ def main(
     picture: Path | None = None,
     without: tuple[str, ...] = (),
 ) -> None:
-    """Print the tables and the first arm's speed-ups, and draw ``picture``, leaving out the tasks and arms named."""
+    """Print the tables, each arm's totals and the first one's speed-ups, and draw ``picture``, but for ``without``."""
     chosen = {
         task: {arm: cell for arm, cell in cells.items() if arm not in without}
         for task, cells in Results(folder).tasks.items()
@@ -66,6 +81,9 @@ def main(
         table(chosen, metric)
     first, *rivals = next(iter(chosen.values()))
     print()
+    for arm in (first, *rivals):
+        if scored := [cells[arm] for cells in chosen.values() if cells[arm].settings["solved"] is not None]:
+            print(f"{arm}: {overall(scored)}")
     for rival in rivals:
         pairs = [(cells[first], cells[rival]) for cells in chosen.values()]
         print(f"steps to solve, {rival} ÷ {first}: {speed_up(pairs)}")

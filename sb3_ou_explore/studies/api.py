@@ -1,6 +1,7 @@
 """Studies from Python. The command line calls these."""
 
 import os
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,10 @@ from typing import Any
 import gymnasium as gym
 
 from sb3_ou_explore import checks
-from sb3_ou_explore.studies import plots, runner, spec, store, tables
-from sb3_ou_explore.studies.fingerprint import digest
+from sb3_ou_explore.studies import comparison, page, planning, plots, spec, store, tables
 from sb3_ou_explore.studies.results import Results
+from sb3_ou_explore.studies.runner import Runner
+from sb3_ou_explore.studies.sources import digest
 from sb3_ou_explore.studies.workers import open_workers
 
 
@@ -18,6 +20,7 @@ def run_study(
     study: str | os.PathLike[str] | Mapping[str, Any],
     *,
     seeds: int | None = None,
+    timesteps: int | None = None,
     out: str | os.PathLike[str] = "results",
     jobs: int | None = None,
     cluster: str | None = None,
@@ -25,43 +28,70 @@ def run_study(
 ) -> Results:
     """Do the runs of a study that ``out`` does not hold yet, write the report and return the results.
 
+    After Ctrl-C it reports on the runs that have finished, and then raises ``KeyboardInterrupt``.
+
     :param study: A TOML file, the name of a built-in study, or a dict with the file's keys.
     :param seeds: How many seeds to run, in place of the study's number.
+    :param timesteps: The length of each run, in place of every task's.
     :param out: The results folder.
     :param jobs: How many runs to do at a time on this machine; by default one for each core.
     :param cluster: The address of a Dask scheduler to run on.
     :param verbose: Show a progress bar, then the tables and verdicts.
     """
     table = dict(study if isinstance(study, Mapping) else spec.read(study))
-    table |= {} if seeds is None else {"seeds": seeds}
+    command = "run_study" if isinstance(study, Mapping) else shlex.join(["sb3-ou-explore", "run", os.fspath(study)])
+    return _run(table, command, seeds, timesteps, out=out, jobs=jobs, cluster=cluster, verbose=verbose)
+
+
+def _run(
+    table: dict[str, Any],
+    command: str,
+    seeds: int | None,
+    timesteps: int | None,
+    *,
+    out: str | os.PathLike[str] = "results",
+    jobs: int | None = None,
+    cluster: str | None = None,
+    verbose: bool = True,
+) -> Results:
+    table = table | ({} if seeds is None else {"seeds": seeds})
     if "noise" in table:
         from sb3_ou_explore.studies import noise
 
-        results = Results(noise.run(table, Path(out)))
-    else:
-        results = _train(spec.build(table), Path(out), jobs, cluster, verbose)
-    if verbose:
-        tables.show(results)
+        return report(noise.run(table, Path(out)), verbose=verbose)
+    if command.startswith("sb3-ou-explore"):
+        options = {"out": None if os.fspath(out) == "results" else out, "jobs": jobs, "cluster": cluster}
+        command += "".join(f" --{key} {shlex.quote(str(value))}" for key, value in options.items() if value)
+    study, stop = spec.build(table, timesteps), None
+    with open_workers(jobs, cluster) as workers:
+        settings, parcels = planning.prepare(study)
+        runner = Runner(settings["cells"], parcels, study.seeds, Path(out), workers)
+        folder = Path(out) / f"{store.slug(study.name)}-{digest(settings)[:8]}"
+        settings |= {"command": command, "timesteps": timesteps, "reused": runner.reused}
+        store.write(folder / "settings.json", settings, indent=2)
+        try:
+            runner.run(verbose)
+        except KeyboardInterrupt as interrupt:
+            stop = interrupt
+        store.write(folder / "settings.json", settings | {"failures": runner.failures}, indent=2)
+        results = Results(folder)
+        if stop is None:
+            runner.film([arms[results.winner(task)].settings["key"] for task, arms in results.tasks.items()])
+    report(results, verbose=verbose)
+    if stop:
+        raise stop
     return results
 
 
-def _train(study: spec.Study, out: Path, jobs: int | None, cluster: str | None, verbose: bool) -> Results:
-    with open_workers(jobs, cluster) as workers:
-        settings, cells = runner.prepare(study)
-        folder = out / f"{store.slug(study.name)}-{digest(settings)[:8]}"
-        store.write(folder / "settings.json", settings, indent=2)
-        errors = runner.run_missing(cells, study.seeds, out, workers, verbose)
-    failures = [
-        f"task {entry['task']!r}, arm {entry['arm']!r}, seed {seed}: {error}"
-        for entry in settings["cells"]
-        for (key, seed), error in sorted(errors.items())
-        if key == entry["key"]
-    ]
-    store.write(folder / "settings.json", settings | {"failures": failures}, indent=2)
-    results = Results(folder)
+def report(results: Results | str | os.PathLike[str], *, verbose: bool = True) -> Results:
+    """Write the tables, plots and page of a report folder from the runs that have finished, and train nothing."""
+    results = results if isinstance(results, Results) else Results(results)
     if results.tasks:
         tables.write_tables(results)
         plots.write_plots(results)
+    page.write_page(results)
+    if verbose:
+        tables.show(results)
     return results
 
 
@@ -69,8 +99,9 @@ def compare(
     env: str | Callable[..., gym.Env],
     *,
     agent: str = "dqn",
+    add: Sequence[str | type] = (),
     timesteps: int = 100_000,
-    seeds: int = 10,
+    seeds: int = 8,
     env_kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[Any] = (),
     settings: Mapping[str, Any] | None = None,
@@ -78,36 +109,33 @@ def compare(
     max_episode_steps: int | None = None,
     **options: Any,
 ) -> Results:
-    """Train the ``ou`` rule against ``white`` and ``ez`` on one env, and say whether it helps.
+    """Train several agents on one env, say which does best and why others are stuck, and keep the best models.
+
+    The arms are ``agent`` with the rules ``ou``, ``white`` and ``ez``; ``ScoutDQN``, or for a table the scout and
+    ``UCBQ``; and those in ``add``.
 
     :param env: An id, such as ``"MountainCar-v0"`` or ``"module:Env-v0"``, or a function that makes the env.
     :param agent: ``"dqn"``, ``"qrdqn"`` or ``"q-learning"``.
+    :param add: More algorithms, such as ``"PPO"``, ``"module:Class"``, or with rl-zoo's settings ``"DQN@zoo"``.
     :param timesteps: The length of each run.
-    :param seeds: How many runs each rule gets.
+    :param seeds: How many runs each arm gets.
     :param env_kwargs: The env's arguments.
     :param wrappers: Functions of the env, or text such as ``"sb3_ou_explore:Discretize(bins=12)"``.
-    :param settings: The agent's arguments. ``exploration`` and ``exploration_kwargs`` change the first arm only.
+    :param settings: The arguments of ``agent``. ``exploration`` and ``exploration_kwargs`` change the first arm only.
+        Other algorithms get only ``policy``, ``gamma``, ``use_masking``, ``device`` and ``tensorboard_log``.
     :param solved: The greedy return that counts as solved.
     :param max_episode_steps: A time limit for the env.
     :param options: ``out``, ``jobs``, ``cluster`` and ``verbose``, as in :func:`run_study`.
     """
     if isinstance(env, gym.Env):
         raise ValueError("env is an instance, but each run needs its own; pass an id, or a function that makes one.")
-    tabular = checks.choice("agent", agent, ("dqn", "qrdqn", "q-learning")) in spec.TABULAR_AGENTS
-    shared = dict(settings or {})
-    first = {"exploration": "ou"} | {
-        key: shared.pop(key) for key in ("exploration", "exploration_kwargs") if key in shared
-    }
-    first_name = getattr(first["exploration"], "__name__", first["exploration"])
-    arms = {str(first_name): first} | {name: {"exploration": name} for name in ("white", "ez") if name != first_name}
+    checks.choice("agent", agent, ("dqn", "qrdqn", "q-learning"))
+    add, settings = [add] if isinstance(add, str | type) else list(add), dict(settings or {})
     name = env if isinstance(env, str) else getattr(env, "__name__", "env").strip("<>")
-    task = {"env": env, "env_kwargs": dict(env_kwargs or {}), "wrappers": list(wrappers), "solved": solved}
-    task |= {"max_episode_steps": max_episode_steps, "timesteps": timesteps, "agent": agent, "settings": shared}
-    if tabular:  # A table may solve a task in its first hundredth of a run.
+    task: dict[str, Any] = {"env_kwargs": dict(env_kwargs or {}), "wrappers": list(wrappers), "solved": solved}
+    task |= {"max_episode_steps": max_episode_steps}
+    command = comparison.command(env, {"agent": agent, "add": add, "settings": settings, **task})
+    if agent == "q-learning":  # A table may solve a task in its first hundredth of a run.
         task |= {"evaluations": 50, "spacing": "log"}
-    study = {
-        "name": f"compare-{name}",
-        "tasks": {name: task},
-        "arms": {arm: {"settings": s} for arm, s in arms.items()},
-    }
-    return run_study(study, seeds=seeds, **options)
+    study = {"name": f"compare-{name}", "tasks": {name: {"env": env, **task}}}
+    return _run(study | {"arms": comparison.arms(agent, settings, add)}, command, seeds, timesteps, **options)

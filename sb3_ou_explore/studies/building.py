@@ -1,24 +1,22 @@
-"""Turning a cell's description into an env and an agent."""
+"""Turning a cell's description into objects, and those into envs."""
 
 import ast
 import dataclasses
-import inspect
 import pkgutil
+import sys
 from functools import partial
 from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, _find_spec, load_env_creator
 
-from sb3_ou_explore import checks
-from sb3_ou_explore.envs.finite import FiniteEnv
-from sb3_ou_explore.studies.spec import DEEP_AGENTS, Cell
-
-_AGENTS = {"dqn": "OUDQN", "qrdqn": "OUQRDQN", "q-learning": "QLearning", "ucbq": "UCBQ"}
-#: SB3's whole-number settings, and the least value of each.
-_COUNTS = {"gradient_steps": -1, "learning_starts": 0} | dict.fromkeys(
-    ("batch_size", "buffer_size", "n_steps", "target_update_interval", "train_freq"), 1
-)
+from sb3_ou_explore.envs.base import World
+from sb3_ou_explore.envs.inspection import layers
+from sb3_ou_explore.envs.mirrored import TIME_LIMITS, class_name
+from sb3_ou_explore.studies import zoo_settings
+from sb3_ou_explore.studies.families import agent_class, family_of
+from sb3_ou_explore.studies.spec import Cell, merge
 
 
 def resolve(cell: Cell) -> Cell:
@@ -26,16 +24,29 @@ def resolve(cell: Cell) -> Cell:
     env = cell.env
     if isinstance(env, str) and ":" in env and env.partition(":")[2].isidentifier():
         env = getattr(import_module(env.partition(":")[0]), env.partition(":")[2], env)  # A class or factory, or an id.
-    if isinstance(env, str):
-        with gym.make(env, **cell.env_kwargs) as made:
-            spec: Any = made.spec
-        env = partial(
-            gym.make, dataclasses.replace(spec, max_episode_steps=cell.max_episode_steps or spec.max_episode_steps)
-        )
-    else:
-        env = partial(env, **cell.env_kwargs)
+    env = partial(gym.make, loaded(_find_spec(env))) if isinstance(env, str) else env
     wrappers = [_wrapper(wrapper) if isinstance(wrapper, str) else wrapper for wrapper in cell.wrappers]
-    return dataclasses.replace(cell, env=env, wrappers=wrappers, settings=_objects(cell.settings))
+    agent = agent_class(cell.agent)
+    return dataclasses.replace(cell, env=env, agent=agent, wrappers=wrappers, settings=_objects(cell.settings))
+
+
+def loaded(spec: EnvSpec) -> EnvSpec:
+    """``spec`` with the class or function in place of its name, which may mean nothing in another process."""
+    creator: Any = spec.entry_point
+    creator = load_env_creator(creator) if isinstance(creator, str) else creator
+    return dataclasses.replace(spec, entry_point=creator)
+
+
+def with_zoo(cell: Cell, entry: dict[str, Any]) -> Cell:
+    """A resolved cell on top of the zoo's entry: its own keys win, and its wrappers go inside."""
+    zoo = zoo_settings.cell_keys(entry)
+    return dataclasses.replace(
+        cell,
+        settings=merge(_objects(zoo["settings"]), cell.settings),
+        wrappers=cell.wrappers + zoo["wrappers"],
+        n_envs=cell.n_envs or zoo["n_envs"],
+        normalize=zoo["normalize"] if cell.normalize is None else cell.normalize,
+    )
 
 
 def _wrapper(text: str) -> Any:
@@ -66,46 +77,60 @@ def _objects(settings: dict[str, Any]) -> dict[str, Any]:
     return resolved
 
 
+def make_task(cell: Cell, **kwargs: Any) -> gym.Env:
+    """The env of a resolved cell with the cell's time limit, which replaces any other, and without its wrappers."""
+    env = cell.env(**cell.env_kwargs | kwargs)  # type: ignore[operator]
+    if not isinstance(env, gym.Env):
+        raise ValueError(f"env makes a {type(env).__name__}; make one Gymnasium env, and no vector env.")
+    if not cell.max_episode_steps:
+        return env
+    for layer in layers(env):
+        if class_name(layer) in TIME_LIMITS:
+            layer._max_episode_steps = sys.maxsize
+        elif isinstance(layer, World):
+            layer.step_limit = None
+    return gym.wrappers.TimeLimit(env, cell.max_episode_steps)
+
+
 def wrap(cell: Cell, env: gym.Env) -> gym.Env:
-    """Apply the cell's time limit and wrappers."""
-    if cell.max_episode_steps:
-        if isinstance(env.unwrapped, FiniteEnv):
-            env.unwrapped.step_limit = cell.max_episode_steps
-        env = gym.wrappers.TimeLimit(env, cell.max_episode_steps)
+    """Apply the cell's wrappers, and then those that its agent needs."""
     for wrapper in cell.wrappers:
         env = wrapper(env)
-    if cell.agent in DEEP_AGENTS and isinstance(env.observation_space, gym.spaces.Tuple):
-        env = gym.wrappers.FlattenObservation(env)  # SB3 takes no Tuple.
+    space: Any = env.observation_space
+    keys = list(space.keys() if isinstance(space, gym.spaces.Dict) else range(len(space))) if _has_parts(space) else []
+    if 0 < len(kept := [key for key in keys if _is_numeric(space[key])]) < len(keys):
+        env = PartsKept(env, kept)
+    elif not _is_numeric(space):
+        raise ValueError(f"env has the observations {space}, which no agent can take; wrap it to give arrays.")
+    return family_of(cell).fit(env)
+
+
+def make_env(cell: Cell, **kwargs: Any) -> gym.Env:
+    """The env as the agent sees it."""
+    return wrap(cell, make_task(cell, **kwargs))
+
+
+class PartsKept(gym.wrappers.FilterObservation):
+    """Leaves out the parts of an observation that have no fixed size, such as text."""
+
+
+def _has_parts(space: gym.Space) -> bool:
+    return isinstance(space, gym.spaces.Dict | gym.spaces.Tuple)
+
+
+def _is_numeric(space: Any) -> bool:
+    if _has_parts(space):
+        return all(map(_is_numeric, space.values() if isinstance(space, gym.spaces.Dict) else space))
+    return isinstance(space, gym.spaces.Box | gym.spaces.Discrete | gym.spaces.MultiDiscrete | gym.spaces.MultiBinary)
+
+
+def normalizers(env: gym.Env) -> list[Any]:
+    """The wrappers that scale observations by statistics which are as much a part of the agent as its weights."""
+    return [layer for layer in layers(env) if isinstance(layer, gym.wrappers.NormalizeObservation)]
+
+
+def freeze(env: gym.Env, statistics: list[Any]) -> gym.Env:
+    """Give each of the env's :func:`normalizers` its ``obs_rms`` from training, and stop it from learning."""
+    for layer, moments in zip(normalizers(env), statistics, strict=True):
+        layer.obs_rms, layer.update_running_mean = moments, False
     return env
-
-
-def make_agent(cell: Cell, env: gym.Env, seed: int) -> Any:
-    """The cell's agent on ``env``."""
-    if not isinstance(env.action_space, gym.spaces.Discrete):
-        raise ValueError(f"env has the actions {env.action_space}; choose an env with a Discrete action space.")
-    agent_class = pkgutil.resolve_name(f"sb3_ou_explore:{_AGENTS[cell.agent]}")
-    valid = [
-        name for name in inspect.signature(agent_class).parameters if name not in ("env", "seed") and name[0] != "_"
-    ]
-    checks.known_keys("settings", cell.settings, valid)
-    settings = _copied(cell.settings)
-    if cell.agent in DEEP_AGENTS:
-        # SB3 does not check these, so a slip would fail, or train nothing, only once the runs are under way.
-        for name in settings.keys() & _COUNTS.keys():
-            if isinstance(settings[name], tuple):
-                checks.integer(name, settings[name][0], 1)
-            else:
-                settings[name] = checks.integer(name, settings[name], _COUNTS[name])
-        for name in settings.keys() & {"gamma", "tau"}:
-            checks.number(name, settings[name], 0, 1)
-        if settings.get("max_grad_norm", 0) is not None or cell.agent == "dqn":
-            checks.number("max_grad_norm", settings.get("max_grad_norm", 0), 0)
-        settings.setdefault(
-            "policy", "MultiInputPolicy" if isinstance(env.observation_space, gym.spaces.Dict) else "MlpPolicy"
-        )
-    return agent_class(env=env, seed=seed, **settings)
-
-
-def _copied(settings: dict[str, Any]) -> dict[str, Any]:
-    """SB3 writes into the dicts that it is given."""
-    return {key: _copied(value) if isinstance(value, dict) else value for key, value in settings.items()}

@@ -1,110 +1,137 @@
 """The greedy policy's return: exact where the env's arrays are known, else the mean over fixed episodes."""
 
-import dataclasses
-from contextlib import closing
+from collections import deque
+from functools import cached_property
 from typing import Any
 
-import gymnasium as gym
-import joblib
 import numpy as np
 
-from sb3_ou_explore.envs.inspection import layers, mdp_of, step_limit, why_no_mdp
-from sb3_ou_explore.mdp import FiniteMDP, optimal_value, policy_value
+from sb3_ou_explore.envs.inspection import masks_of, mdp_of, step_limit, why_no_mdp
 from sb3_ou_explore.seeding import stream
-from sb3_ou_explore.studies.building import wrap
-from sb3_ou_explore.studies.recording import Meter
-from sb3_ou_explore.studies.spec import TABULAR_AGENTS, Cell
+from sb3_ou_explore.studies import building, exact
+from sb3_ou_explore.studies.families import Tabular, family_of
+from sb3_ou_explore.studies.isolation import isolated
+from sb3_ou_explore.studies.playing import Player, greedy_steps, trace
+from sb3_ou_explore.studies.recording import LONGEST_EPISODE
+from sb3_ou_explore.studies.spec import Cell
 
-#: Where an env declares no time limit, evaluation episodes are cut here. A greedy policy may never end one.
-DEFAULT_STEP_LIMIT = 1000
-
-
-#: An exact value takes at most this many backups, about a second; beyond it, episodes are played.
-MAX_BACKUPS = 2 * 10**9
-
-
-def _exact_model(env: gym.Env) -> tuple[FiniteMDP | None, int]:
-    """The env's arrays, if they are known and small enough, and the step at which evaluation is cut."""
-    limit, mdp = step_limit(env) or DEFAULT_STEP_LIMIT, None if why_no_mdp(env) else mdp_of(env)
-    return mdp if mdp and mdp.rewards.size * limit <= MAX_BACKUPS else None, limit
-
-
-def threshold(cell: Cell) -> float | None:
-    """The return that counts as solved: the cell's, else within 10% of optimal, else the env's own.
-
-    Returns are measured inside the wrappers, so it is taken without them.
-    """
-    bare = dataclasses.replace(cell, wrappers=[])
-    with closing(wrap(bare, cell.env())) as env, closing(wrap(bare, cell.env())) as again:  # type: ignore[operator]
-        mdp, limit = _exact_model(env)
-        if not why_no_mdp(env) and joblib.hash(vars(mdp_of(env))) != joblib.hash(vars(mdp_of(again))):
-            raise ValueError("env is another task each time it is made, so no score would fit its run; fix its layout.")
-        if cell.solved is not None:
-            return cell.solved
-        if mdp is None:
-            return getattr(env.unwrapped.spec, "reward_threshold", None)
-    best = optimal_value(mdp, limit)
-    return best - 0.1 * abs(best)
+#: Before an episode is called endless, it gets at least this many times the steps that it would be scored on.
+PATIENCE = 10
+#: Up to this many states, a network is asked for all of its actions. Beyond, playing episodes is quicker.
+MAX_NETWORK_STATES = 20_000
 
 
 class Evaluator:
     """Scores agents for one run, on envs of its own."""
 
     def __init__(self, cell: Cell, seed: int) -> None:
-        self._cell, self._seed = cell, seed
-        self.env = wrap(cell, cell.env())  # type: ignore[operator]
-        self._mdp, self.limit = _exact_model(self.env)
-        self._latest: tuple[Any, float] = None, 0.0
-        self._players: list[tuple[Any, Meter]] = []
+        self._cell, self._family = cell, family_of(cell)
+        self._seeds = stream(seed, "evaluation").integers(2**31, size=cell.eval_episodes).tolist()
+        self.env = building.make_env(cell)
+        masked = self._family.uses_masks(self.env)
+        self._mdp = None if why_no_mdp(self.env, masked=masked) else mdp_of(self.env)
+        self._masks = masks_of(self.env) if masked and self._mdp else None
+        self._declared = step_limit(self.env)
+        self._limit = self._declared or exact.ENDLESS_STEPS
+        self._players: list[Player] = []
+        self._latest: tuple[Any, Any] = None, None
+        self._steps_in_vain = 0
+        #: The latest step at which an episode that did not end was cut.
+        self.cut_at: int | None = None
 
-    @property
-    def exact(self) -> bool:
-        """Whether scores are exact values, and not means over episodes."""
-        return self._mdp is not None
+    @cached_property
+    def side_by_side(self) -> bool:
+        """Whether an episode is seen to go the same way while another env is played. Ask before training starts."""
+        if self._mdp:
+            return True
+        (player, other), seed = self._some_players(2), self._seeds[0]
+        alone = trace(player, seed)
+        if trace(player, seed, other) == alone:
+            return True
+        if (self._cell.n_envs or 1) > 1 and trace(player, seed) == alone:
+            raise ValueError("The env's instances share their state, as in a global variable; use n_envs = 1.")
+        return False
 
-    def __call__(self, agent: Any, training_env: gym.Env) -> float:
-        if self._mdp is None:
-            return self._play(agent, training_env)
-        if self._cell.agent in TABULAR_AGENTS:
-            policy = agent.q_table.argmax(axis=-1)
-        else:
-            blocks = np.array_split(np.arange(self._mdp.n_states), -(-self._mdp.n_states // 256))
-            policy = np.concatenate([agent.predict(block, deterministic=True)[0] for block in blocks])
+    def __call__(self, agent: Any, statistics: list[Any], *, last: bool = False) -> float:
+        """The score. It leaves the global generators, which a training env may use, as they were.
+
+        :param statistics: Those of the training env's ``NormalizeObservation`` wrappers.
+        :param last: Whether this is the run's final score, on which no effort is spared.
+        """
+        score, cut = self._exact(agent) or self._played(agent, statistics, last)
+        self.cut_at = cut or self.cut_at
+        if not np.isfinite(score):
+            raise ValueError("The env returned a reward that is NaN or infinite.")
+        return score
+
+    def _exact(self, agent: Any) -> tuple[float, int | None] | None:
+        if self._mdp is None or (policy := self._policy(agent, self._mdp.n_states)) is None:
+            return None
         if not np.array_equal(policy, self._latest[0]):
-            self._latest = policy, policy_value(self._mdp, policy, self.limit)
+            self._latest = policy, exact.score(self._mdp, policy, self._declared)
         return self._latest[1]
 
-    def _play(self, agent: Any, training_env: gym.Env) -> float:
-        """Play the episodes side by side, since a call to ``predict`` costs more than a step of a small env."""
-        while len(self._players) < self._cell.eval_episodes:
-            meter = Meter(self._cell.env())  # type: ignore[operator]
-            self._players.append((wrap(self._cell, meter), meter))
-        for env, _ in self._players:  # The agent knows observations only as its own statistics scale them.
-            for ours, trained in zip(_normalizers(env), _normalizers(training_env), strict=True):
-                ours.obs_rms, ours.update_running_mean = trained.obs_rms, False
-        seeds = stream(self._seed, "evaluation").integers(2**31, size=len(self._players)).tolist()
-        playing = [(env, env.reset(seed=seed)[0]) for (env, _), seed in zip(self._players, seeds, strict=True)]
-        for step in range(self.limit):
-            batch = _stack([observation for _, observation in playing])
-            state = (np.full(len(playing), step),) if getattr(agent, "horizon", None) else None
-            actions, _ = agent.predict(batch, state, deterministic=True)
-            results = [(env, env.step(action)) for (env, _), action in zip(playing, actions.tolist(), strict=True)]
-            playing = [(env, result[0]) for env, result in results if not (result[2] or result[3])]
-            if not playing:
+    def _policy(self, agent: Any, n_states: int) -> np.ndarray | None:
+        """The greedy action in each state, or None if it cannot be listed."""
+        masks = self._masks
+        if isinstance(self._family, Tabular) and type(agent).predict.__module__.startswith("sb3_ou_explore."):
+            return (agent.q_table if masks is None else np.where(masks, agent.q_table, -np.inf)).argmax(axis=-1)
+        if n_states > MAX_NETWORK_STATES:
+            return None
+        actions = []
+        for block in np.array_split(np.arange(n_states), -(-n_states // 256)):
+            masking = {} if masks is None else {"action_masks": masks[block]}
+            chosen, memory = agent.predict(block, deterministic=True, **masking)
+            if memory is not None:  # A recurrent policy has no one action for a state.
+                return None
+            actions.append(chosen)
+        return np.concatenate(actions)
+
+    def _played(self, agent: Any, statistics: list[Any], last: bool) -> tuple[float, int | None]:
+        def play(seeds: list[int], limit: int) -> list[tuple[float, int, bool]]:
+            results = []
+            for group in [seeds] if self.side_by_side else [[seed] for seed in seeds]:
+                with isolated(group[0]):
+                    for player, seed in zip(players := self._some_players(len(group)), group, strict=True):
+                        player.start(seed, statistics)
+                    deque(greedy_steps(agent, self._cell, players, limit), 0)
+                results += [(player.total, player.steps, player.over) for player in players]
+            return results
+
+        while True:
+            totals, _, ended = zip(*play(self._seeds, self._limit), strict=True)
+            # One unfinished episode is played again for longer, as often as that costs less than the training.
+            if all(ended) or not (last or 2 * self._steps_in_vain <= agent.num_timesteps):
                 break
-        return float(np.mean([meter.total for _, meter in self._players]))
+            seed, reach = self._seeds[ended.index(False)], PATIENCE * (self._declared or exact.ENDLESS_STEPS)
+            _, steps, over = play([seed], reach)[0]
+            if not over and 2 * self._random_length > reach:
+                _, steps, over = play([seed], 2 * self._random_length)[0]
+            if not over or steps <= self._limit:
+                self._steps_in_vain += steps
+                break
+            self._limit = 2 * steps
+        return float(np.mean(totals)), None if all(ended) else self._limit
+
+    @cached_property
+    def _random_length(self) -> int:
+        """How long an episode of random actions lasts, or 0 if it does not end. They cost no call to the agent."""
+        (player,), rng = self._some_players(1), np.random.default_rng(self._seeds[0])
+        with isolated(self._seeds[0]):
+            player.start(self._seeds[0])
+            while not player.over and player.steps < max(LONGEST_EPISODE, self._cell.timesteps or 0):
+                player.step_at_random(rng)
+        return player.steps if player.over else 0
+
+    def _some_players(self, count: int) -> list[Player]:
+        self._players += [Player(self._cell) for _ in range(count - len(self._players))]
+        return self._players[:count]
+
+    def release(self) -> None:
+        """Close the players' envs. The next score makes new ones."""
+        while self._players:
+            self._players.pop().env.close()
 
     def close(self) -> None:
-        for env in (self.env, *(env for env, _ in self._players)):
-            env.close()
-
-
-def _normalizers(env: gym.Env) -> list[Any]:
-    return [layer for layer in layers(env) if isinstance(layer, gym.wrappers.NormalizeObservation)]
-
-
-def _stack(observations: list[Any]) -> Any:
-    first = observations[0]
-    if isinstance(first, dict):
-        return {key: np.array([observation[key] for observation in observations]) for key in first}
-    return observations if isinstance(first, tuple) else np.array(observations)
+        self.release()
+        self.env.close()

@@ -1,112 +1,191 @@
-"""A cell as plain data, the code behind it included, so that results of other settings are never reused."""
+"""A cell as plain data, with the user's code and the values that it uses as they are in memory."""
 
-import dataclasses
-import hashlib
-import json
+import copyreg
+import dis
+import os
 import random
 import sys
-import sysconfig
-from functools import cache, partial
-from importlib import metadata
-from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import joblib
 import numpy as np
 
-_LIBRARIES = "sb3-ou-explore", "stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy", "numba", "scipy"
-_PACKAGE = Path(__file__).parents[1]
-_INSTALLED: list[Any] = [*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), _PACKAGE]
-#: Our modules that decide no run.
-_REPORTING = {"cli", "zoo", "api", "runner", "store", "results", "statistics", "tables", "plots"}
+from sb3_ou_explore.studies import sources
+from sb3_ou_explore.studies.sources import digest, is_installed
+
+#: Longer lists of plain values, and longer texts, are data: they are not searched for the names of files.
+_MAX_SEARCHED = 1000
 
 
-@cache
-def versions() -> dict[str, str]:
-    """The versions of Python and of the libraries that decide a run, and a digest of our own code that does."""
-    sources = [path.read_text("utf-8") for path in sorted(_PACKAGE.rglob("*.py")) if path.stem not in _REPORTING]
-    libraries = {name: metadata.version(name) for name in _LIBRARIES}
-    return {"python": "{}.{}".format(*sys.version_info), **libraries, "source": digest(sources)}
+class Fingerprint:
+    """Follows values into all of the user's code that they reach. Installed code counts as its release."""
 
+    def __init__(self) -> None:
+        #: A digest for each function, class attribute and global variable, by its name.
+        self.parts: dict[str, str] = {}
+        #: The parts that may differ between processes which run the same task: state, and paths beside a module.
+        self.local: set[str] = set()
+        #: The digest of each of the user's modules.
+        self.modules: dict[str, str | None] = {}
+        #: The releases of packages, and the environment variables that the code names.
+        self.context: dict[str, Any] = {}
+        #: Texts that are the names of files. A library may read those without Python's ``open``.
+        self.paths: set[str] = set()
+        self._seen: dict[Any, tuple[Any, Any]] = {}
 
-def digest(data: Any) -> str:
-    """A short name for plain data."""
-    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
+    def describe(self, value: Any) -> Any:
+        """``value`` as JSON data, in which a function or a class is the name of its part."""
+        kind = type(value)
+        if kind is str or isinstance(value, os.PathLike):
+            return self._text(os.fsdecode(value))
+        if value is None or kind in (bool, int, float):
+            return value
+        if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+            return value.item()
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, "itself"
+            try:
+                self._seen[id(value)] = value, self._describe(value)
+            except RecursionError:
+                self._seen[id(value)] = value, uuid.uuid4().hex  # Too deep to compare, so never taken for the same.
+        return self._seen[id(value)][1]
 
-
-def describe(value: Any, seen: dict[int, Any] | None = None) -> Any:
-    """``value`` as JSON data. A function or class is its name and a digest of what it is made of."""
-    seen = {} if seen is None else seen
-    inner = partial(describe, seen=seen)
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, FunctionType | type):
-        name = f"{value.__module__}:{value.__qualname__}"
-        if id(value) in seen:
+    def _describe(self, value: Any) -> Any:
+        kind, inner = type(value), self.describe
+        if kind in (dict, MappingProxyType):
+            return {key if type(key) is str else digest(inner(key)): inner(item) for key, item in value.items()}
+        if kind in (list, tuple):
+            numbers = len(value) > _MAX_SEARCHED and {*map(type, value)} <= {int, float, str}
+            return digest(value) if numbers else list(map(inner, value))
+        if kind in (set, frozenset):
+            return sorted(digest(inner(item)) for item in value)
+        if isinstance(value, FunctionType | type):
+            name = self._claim(f"{value.__module__}:{value.__qualname__}")
+            self._seen[id(value)] = value, name
+            self._add(name, self._class(value, name) if isinstance(value, type) else self._function(value))
             return name
-        seen[id(value)] = value
-        return f"{name}#{digest(inner(_parts(value)))}"
-    if isinstance(value, dict):
-        return {str(key): inner(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(inner, value))
-    if isinstance(value, set | frozenset):
-        return list(map(inner, sorted(value, key=repr)))
-    if isinstance(value, np.generic):
-        return inner(value.item())
-    if isinstance(value, ModuleType):
-        return value.__name__
-    if isinstance(value, CodeType):
-        return [value.co_code.hex(), inner(value.co_consts), value.co_names]
-    if isinstance(value, partial):
-        return {"call": inner(value.func), "args": inner(value.args), "kwargs": inner(value.keywords)}
-    if isinstance(value, MethodType):
-        return [inner(value.__func__), inner(value.__self__)]
+        if isinstance(value, ModuleType):
+            return self._module(value.__name__)
+        if isinstance(value, CodeType):
+            names = value.co_names, value.co_varnames, value.co_argcount
+            return [(value.co_code + value.co_exceptiontable).hex(), inner(value.co_consts), names]
+        return f"{inner(kind)}#{digest(inner(_content(value)), ordered=True)}"
+
+    def _text(self, text: str) -> str:
+        if 0 < len(text) < _MAX_SEARCHED and "\0" not in text and text.isprintable():
+            if text in os.environ:
+                self.context[f"${text}"] = os.environ[text]
+            if os.path.isfile(text):
+                self.paths.add(text)
+        return text
+
+    def _claim(self, name: str) -> str:
+        while name in self.parts:  # Lambdas, say, share a name.
+            name += "'"
+        self.parts[name] = ""
+        return name
+
+    def _add(self, name: str, content: Any) -> None:
+        self.parts[name] = digest(self.describe(content), ordered=True)
+
+    def _module(self, name: str) -> str:
+        if is_installed(name):
+            self.context[name.partition(".")[0]] = sources.release(name.partition(".")[0])
+        elif sources.own_file(name):
+            self.modules[name] = sources.loaded_digest(name)
+        return name
+
+    def _class(self, cls: type, name: str) -> Any:
+        installed = is_installed(self._module(cls.__module__))
+        members = {key: item for key, item in vars(cls).items() if callable(item) or not key.startswith("__")}
+        if installed:  # Only what the user has patched into it.
+            members = {key: item for key, item in members.items() if _is_own_function(item)}
+        for key, item in members.items():
+            self._add(self._claim(f"{name}.{key}"), item)
+        return cls.__bases__, sorted(members)
+
+    def _function(self, function: FunctionType) -> Any:
+        namespace, closure = function.__globals__, []
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # A variable that has no value yet.
+                closure.append(cell.cell_contents)
+        if is_installed(self._module(str(namespace.get("__name__")))):
+            return closure
+        steps = list(_instructions(function.__code__))
+        names = sorted({step.argval for step in steps if step.opcode in dis.hasname})
+        self.local |= {f"{namespace.get('__name__')}.{step.argval}" for step in steps if step.opname == "STORE_GLOBAL"}
+        self._variables(namespace, names)
+        for step in steps:
+            if step.opname == "IMPORT_NAME" and (module := _own_import(step.argval)):
+                self._module(module.__name__)
+                self._variables(vars(module), names)
+        return function.__code__, function.__defaults__, function.__kwdefaults__, closure, vars(function)
+
+    def _variables(self, namespace: dict[str, Any], names: list[str]) -> None:
+        """Add the values that ``names`` may mean in a namespace, and in the user's modules that it holds."""
+        for name in filter(namespace.__contains__, names):
+            value = namespace[name]
+            if (id(namespace), name) not in self._seen:
+                self._seen[id(namespace), name] = namespace, None
+                self._add(part := self._claim(f"{namespace.get('__name__')}.{name}"), value)
+                if isinstance(value, str | os.PathLike) and os.path.isabs(value):
+                    beside = os.path.dirname(namespace.get("__file__") or "")
+                    self.local |= {part} if beside and os.fsdecode(value).startswith(beside) else set()
+            if isinstance(value, ModuleType) and not is_installed(value.__name__):
+                self._variables(vars(value), [other for other in names if other != name])
+
+
+def _content(value: Any) -> Any:
+    """What an object is made of, as far as that is the same in each process."""
+    if isinstance(value, bytes | bytearray | complex) or (isinstance(value, np.ndarray) and value.dtype != object):
+        return joblib.hash(value)
+    if (th := sys.modules.get("torch")) and th.is_tensor(value):  # Its pickle holds an address.
+        return str(value.dtype), value.detach().cpu().to_dense().cdouble().numpy()
     if isinstance(value, staticmethod | classmethod | property):
-        return inner(value.fget if isinstance(value, property) else value.__func__)
-    if dataclasses.is_dataclass(value):
-        return {entry.name: inner(getattr(value, entry.name)) for entry in dataclasses.fields(value)}
-    if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
-        return type(value).__name__  # Its state is no setting, and would keep a study from resuming.
+        return (value.fget, value.fset) if isinstance(value, property) else value.__func__
+    if isinstance(value, np.random.Generator):  # Its state is no setting, but a seed that someone typed is.
+        entropy = getattr(value.bit_generator.seed_seq, "entropy", None)
+        return None if isinstance(entropy, int) and entropy >= 2**64 else entropy
+    if isinstance(value, np.random.RandomState | random.Random) or value is os.environ:
+        return None
+    attributes = getattr(value, "__dict__", {})
+    if "__wrapped__" in attributes and is_installed(type(value).__module__):  # numba's, lru_cache's or np.vectorize's.
+        return attributes["__wrapped__"]
     try:
-        return f"{inner(type(value))}#{joblib.hash(value)}"
+        reducer = copyreg.dispatch_table.get(type(value))
+        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
     except Exception:  # A lock or an open file, say, has no value that could be compared.
-        return inner(type(value))
+        return attributes
+    if isinstance(reduced, str):
+        return reduced
+    return [*reduced[:3], *(list(items or ()) for items in reduced[3:5])]
 
 
-def _is_installed(module: Any) -> bool:
-    file = getattr(module, "__file__", None)
-    if file is None:
-        return module is not None and module.__name__ in sys.builtin_module_names
-    return any(map(Path(file).is_relative_to, _INSTALLED))
+def _is_own_function(value: Any) -> bool:
+    home = value.__globals__.get("__name__") if isinstance(value, FunctionType) else None
+    return home in sys.modules and not is_installed(home)
 
 
-def _parts(code: FunctionType | type) -> list[Any]:
-    """Installed code is its package's version. The user's own is followed into all that it names."""
-    closure = [] if isinstance(code, type) else [cell.cell_contents for cell in code.__closure__ or ()]
-    if _is_installed(sys.modules.get(code.__module__)):
-        package = code.__module__.partition(".")[0]
-        return [_version(package), closure if "<locals>" in code.__qualname__ else []]
-    if isinstance(code, type):
-        return [code.__bases__, {key: item for key, item in vars(code).items() if callable(item) or key[:2] != "__"}]
-    names = _names(code.__code__)
-    return [code.__code__, code.__defaults__, code.__kwdefaults__, closure, _named(code.__globals__, names)]
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
 
 
-@cache
-def _version(package: str) -> str:
-    return next((found.version for found in metadata.distributions(name=package)), "")
-
-
-def _named(namespace: dict[str, Any], names: set[str]) -> dict[str, Any]:
-    """The values that ``names`` may mean in a namespace, and in the user's modules that it holds."""
-    values = {name: namespace[name] for name in sorted(names) if name in namespace}
-    for name, value in values.items():
-        if isinstance(value, ModuleType) and not _is_installed(value):
-            values[name] = _named(vars(value), names - {name})
-    return values
-
-
-def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(const) for const in code.co_consts if isinstance(const, CodeType)))
+def _own_import(name: str) -> ModuleType | None:
+    """The user's module that a function imports when it runs. It is imported now, so that the key is the same later."""
+    package = name.partition(".")[0]
+    with suppress(Exception):
+        found: Any = None if package in sys.modules else find_spec(package)
+        if found is None:
+            return None if is_installed(package) else import_module(name)
+        place = found.origin or found.submodule_search_locations[0]
+        return import_module(name) if os.path.exists(place) and not sources.is_installed_file(place) else None
+    return None

@@ -12,7 +12,7 @@ from sb3_ou_explore import checks
 from sb3_ou_explore.exploration import OUProcess
 from sb3_ou_explore.seeding import stream
 from sb3_ou_explore.studies import plots, store
-from sb3_ou_explore.studies.fingerprint import digest, versions
+from sb3_ou_explore.studies.sources import digest, versions
 from sb3_ou_explore.studies.statistics import estimate
 from sb3_ou_explore.studies.tables import write_csv
 

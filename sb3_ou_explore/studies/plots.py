@@ -1,5 +1,6 @@
 """Results as pictures. Figures are made without pyplot, so the user's backend and open figures are left alone."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,58 +11,73 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from sb3_ou_explore.files import atomic_write
-from sb3_ou_explore.studies.results import CellResult, Results
+from sb3_ou_explore.studies.metrics import CellResult
+from sb3_ou_explore.studies.results import Results
 from sb3_ou_explore.studies.statistics import estimate
 from sb3_ou_explore.studies.store import slug
 
 #: Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
-# Names are the user's text: a dollar sign in one must not start a formula.
-STYLE: Any = {"text.parse_math": False, "text.usetex": False, "axes.spines.top": False, "axes.spines.right": False}
+# Names are the user's text: a dollar sign in one must not start a formula, and in SVG the reader's fonts draw them.
+STYLE: Any = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
 
 
 def save(figure: Figure, stem: Path) -> None:
     """Write the figure as PNG and SVG."""
     for suffix in ("png", "svg"):
-        with atomic_write(stem.with_name(f"{stem.name}.{suffix}")) as file:
+        with atomic_write(stem.with_name(f"{stem.name}.{suffix}")) as file, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
             figure.savefig(file, format=suffix, dpi=110)
 
 
 def write_plots(results: Results) -> None:
     """Draw each task's learning curves, and its state visits where the states can be drawn."""
     with mpl.rc_context(STYLE):
-        for number, (task, arms) in enumerate(results.tasks.items(), 1):
-            save(_curves(task, arms), results.folder / f"{number}-{slug(task)}-curves")
+        for task, arms in results.tasks.items():
+            save(_curves(task, arms), picture(results, task, "curves"))
             if all(cell.visits is not None for cell in arms.values()):
-                save(_visits(task, arms), results.folder / f"{number}-{slug(task)}-visits")
+                save(_visits(task, arms), picture(results, task, "visits"))
 
 
-def draw_curves(axes: Any, arms: dict[str, CellResult], *, training: bool = False) -> list[Any]:
-    """Draw each arm's mean greedy return, or its training curve, with a band. Return the lines for a legend."""
-    lines, settings = [], next(iter(arms.values())).settings
+def picture(results: Results, task: str, kind: str) -> Path:
+    """The path of one of a task's figures, without its suffix."""
+    tasks = dict.fromkeys(entry["task"] for entry in results.settings["cells"])
+    return results.folder / f"{list(tasks).index(task) + 1}-{slug(task)}-{kind}"
+
+
+def draw_curves(axes: Any, arms: dict[str, CellResult], kind: str = "greedy") -> list[Any]:
+    """Draw each arm's mean ``greedy``, ``training_curve`` or ``cells``, with a band. Return the lines for a legend."""
+    lines, settings, training = [], next(iter(arms.values())).settings, kind == "training_curve"
     for index, cell in enumerate(arms.values()):
-        x, curves = (cell.bin_ends, cell.training_curve) if training else (settings["checkpoints"], cell.greedy)
-        mean, low, high = estimate(curves)
+        x = cell.bin_ends if training else settings["checkpoints"]
+        mean, low, high = estimate(getattr(cell, kind))
         known, colour = ~np.isnan(mean), COLOURS[index % len(COLOURS)]
         style = {"linestyle": ("-", "--", ":")[index // len(COLOURS) % 3], "marker": "o" if known.sum() == 1 else None}
         lines += axes.plot(np.array(x)[known], mean[known], color=colour, zorder=3 if index else 4, **style)
         axes.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0)
-    if not training and settings["spacing"] == "log":
+    if not training and (settings["spacing"] == "log" or settings.get("evaluate_growth")):
         axes.set_xscale("log")
         axes.xaxis.set_minor_formatter("")
-    if not training and settings["solved"] is not None:
+    if kind == "greedy" and settings["solved"] is not None:
         axes.axhline(settings["solved"], color="grey", linestyle=":", linewidth=1)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set_xlabel("episodes" if settings["episodes"] else "steps")
-    axes.set_ylabel(f"training {settings['training_curve'].replace('_', ' ')}" if training else "greedy return")
+    labels = {"greedy": "greedy return", "cells": "distinct cells seen"}
+    axes.set_ylabel(labels.get(kind, f"training {settings['training_curve'].replace('_', ' ')}"))
     return lines
 
 
 def _curves(task: str, arms: dict[str, CellResult]) -> Figure:
-    figure = Figure(figsize=(10, 4), layout="constrained")
-    greedy, training = figure.subplots(1, 2)
-    lines = draw_curves(greedy, arms)
-    draw_curves(training, arms, training=True)
+    kinds = ["greedy", "training_curve", *(["cells"] if next(iter(arms.values())).cells is not None else [])]
+    figure = Figure(figsize=(11, 4), layout="constrained")
+    for axes, kind in zip(figure.subplots(1, len(kinds)), kinds, strict=True):
+        lines = draw_curves(axes, arms, kind)
     solved = "" if next(iter(arms.values())).settings["solved"] is None else "; dotted: solved"
     figure.suptitle(f"{task}: mean of {max(len(cell.seeds) for cell in arms.values())} seeds, 95% bands{solved}")
     figure.legend(lines, list(arms), loc="outside lower center", ncols=min(len(arms), 4), frameon=False)

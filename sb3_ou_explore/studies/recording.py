@@ -8,9 +8,13 @@ import gymnasium as gym
 import numpy as np
 
 from sb3_ou_explore.envs.finite import FiniteEnv
+from sb3_ou_explore.envs.inspection import layers
+from sb3_ou_explore.exploration.coverage import Coverage, copied
 
 MAX_CELLS = 10_000
 BOX_BINS = 40
+#: Without a declared time limit, an episode that lasts this long is taken never to end.
+LONGEST_EPISODE = 100_000
 
 
 @dataclass
@@ -52,51 +56,119 @@ class Canvas:
         return {"grid": np.where(self.layout < 0, -1, visits[self.layout]).tolist(), "extent": self.extent}
 
 
-class Meter(gym.Wrapper):
-    """Goes inside the user's wrappers, where the reward is clean and the states are the env's own."""
+class Log:
+    """The whole, real episodes of one or more envs.
 
-    def __init__(self, env: gym.Env, canvas: Canvas | None = None) -> None:
-        super().__init__(env)
-        self.total, self._canvas = 0.0, canvas
+    :param task: If given, an env like those recorded; then the log also counts where the agent went.
+    """
+
+    def __init__(self, task: gym.Env | None = None) -> None:
+        #: The agent's steps, which a wrapper may make longer than the env's.
+        self.steps = 0
+        self.returns, self.lengths, self.ends = array("d"), array("q"), array("q")
+        self.canvas = Canvas.of(task) if task else None
+        self.coverage = Coverage(task.observation_space) if task else None
         self._recent: list[Any] = []
-        self._counted: Any = 0
-        self._observation: Any = None
+        self._visits: Any = 0
 
-    def reset(self, **kwargs: Any) -> Any:
-        self._observation, info = self.env.reset(**kwargs)
-        self.total = 0.0
-        return self._observation, info
-
-    def step(self, action: Any) -> Any:
-        if self._canvas:
-            self._recent.append(self._observation)
+    def visit(self, observation: Any) -> None:
+        if self.coverage:
+            self.coverage.add(observation)
+        if self.canvas:
+            self._recent.append(observation)
             if len(self._recent) == 4096:
                 self.visits()
-        result = self._observation, reward, _, _, info = self.env.step(action)
-        self.total += float(info.get("clean_reward", reward))
-        return result
 
     def visits(self) -> np.ndarray:
         """The number of steps taken from each state of the canvas."""
-        assert self._canvas
-        self._counted += self._canvas.count(self._recent)
+        assert self.canvas
+        self._visits += self.canvas.count(self._recent)
         self._recent.clear()
-        return self._counted
+        return self._visits
 
 
-class EpisodeLog(gym.Wrapper):
-    """Goes outside the user's wrappers, where episodes end and steps are the agent's."""
+class _Spy:
+    """Counts the ends and resets of the innermost env, which wrappers may hide or feign."""
 
-    def __init__(self, env: gym.Env, meter: Meter) -> None:
-        super().__init__(env)
-        self._meter, self._steps = meter, 0
-        self.returns, self.lengths = array("d"), array("q")
+    def __init__(self, core: Any) -> None:
+        self.events, self._step, self._reset = 0, core.step, core.reset
+        core.step, core.reset = self.step, self.reset
 
     def step(self, action: Any) -> Any:
-        result = self.env.step(action)
-        self._steps += 1
+        result = self._step(action)
         if result[2] or result[3]:
-            self.returns.append(self._meter.total)
-            self.lengths.append(self._steps)
-            self._steps = 0
+            self.events += 1
         return result
+
+    def reset(self, *args: Any, **kwargs: Any) -> Any:
+        self.events += 1
+        return self._reset(*args, **kwargs)
+
+
+class Meter(gym.Wrapper):
+    """Goes inside the user's wrappers, where the reward is clean and the states are the env's own."""
+
+    def __init__(self, env: gym.Env, log: Log) -> None:
+        super().__init__(env)
+        #: The return so far, and how many episodes have begun.
+        self.total, self.begun = 0.0, 0
+        self._log, self._spy = log, _Spy(env.unwrapped)
+        self._length, self._events, self._lost_a_life = 0, 0, False
+        self._observation: Any = None
+
+    @staticmethod
+    def place(task: gym.Env) -> gym.Env:
+        """The layer that a meter goes around: all of ``task``, but for SB3's Atari wrappers, which clip the score."""
+        atari = [layer for layer in layers(task) if type(layer).__module__.endswith(".atari_wrappers")]
+        return atari[-1].env if atari else task
+
+    @classmethod
+    def around(cls, task: gym.Env, log: Log) -> tuple[gym.Env, "Meter"]:
+        """``task`` with a meter in its place, and the meter."""
+        meter = cls(cls.place(task), log)
+        if meter.env is task:
+            return meter, meter
+        next(layer for layer in layers(task) if layer.env is meter.env).env = meter
+        return task, meter
+
+    def reset(self, **kwargs: Any) -> Any:
+        observation, info = self.env.reset(**kwargs)
+        if not (self._lost_a_life and self._spy.events == self._events):
+            self._finish()
+            self.total, self.begun, self._events = 0.0, self.begun + 1, self._spy.events
+        self._observation, self._lost_a_life = self._log.coverage and copied(observation), False
+        return observation, info
+
+    def step(self, action: Any) -> Any:
+        result = observation, reward, terminated, truncated, info = self.env.step(action)
+        if self._log.coverage:
+            self._log.visit(self._observation)
+            self._observation = copied(observation)
+        self.total += float(info.get("clean_reward", reward))
+        self._length += 1
+        if truncated or (terminated and self._spy.events != self._events):
+            self._finish()
+        else:
+            self._lost_a_life = terminated
+        return result
+
+    def _finish(self) -> None:
+        if self._length:
+            self._log.returns.append(self.total)
+            self._log.lengths.append(self._length)
+            self._log.ends.append(self._log.steps)
+        self.total, self._length, self._lost_a_life = 0.0, 0, False
+
+
+class StepCounter(gym.Wrapper):
+    """Goes outside the user's wrappers, where steps are the agent's."""
+
+    def __init__(self, env: gym.Env, log: Log) -> None:
+        super().__init__(env)
+        self._log = log
+
+    def step(self, action: Any) -> Any:
+        self._log.steps += 1
+        result = self.env.step(action)
+        # A vector env resets before anyone has read the last observation, which the reset may overwrite.
+        return (copied(result[0]), *result[1:]) if result[2] or result[3] else result

@@ -1,72 +1,20 @@
 """A study's finished runs, read back and summarised."""
 
-import math
 import os
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
-from sb3_ou_explore.studies import store
-from sb3_ou_explore.studies.statistics import Estimate, estimate, interquartile_mean, p_value
-
-_SERIES = "steps", "greedy", "training_curve", "training_return", "roughness", "explored_share"
-
-
-@dataclass
-class CellResult:
-    """One arm's runs on one task. Each array has a row per seed."""
-
-    #: The cell's entry in ``settings.json``.
-    settings: dict[str, Any]
-    seeds: list[int]
-    steps: np.ndarray
-    greedy: np.ndarray
-    training_curve: np.ndarray
-    training_return: np.ndarray
-    #: The mean absolute change in return from one training episode to the next.
-    roughness: np.ndarray
-    explored_share: np.ndarray
-    #: Visits summed over seeds, with -1 for walls, and the bounds of a continuous picture.
-    visits: np.ndarray | None
-    extent: list[float]
-
-    @property
-    def bin_ends(self) -> np.ndarray:
-        """The step, or episode, at which each bin of the training curve ends."""
-        return np.linspace(0, self.settings["checkpoints"][-1], self.training_curve.shape[1] + 1)[1:]
-
-    @cached_property
-    def per_seed(self) -> dict[str, np.ndarray]:
-        """Each metric of each run. A run that never solves the task has its whole length as ``steps_to_solve``."""
-        threshold, widths = self.settings["solved"], np.diff(self.settings["checkpoints"], prepend=0)
-        reached = self.greedy >= (np.inf if threshold is None else threshold)
-        first = np.where(reached.any(axis=1), reached.argmax(axis=1), -1)
-        unknown = np.nan if threshold is None else 0.0
-        return {
-            "final_return": self.greedy[:, -1],
-            "mean_return": self.greedy @ widths / widths.sum(),
-            "solved": reached.any(axis=1) + unknown,
-            "steps_to_solve": self.steps[np.arange(len(first)), first] + unknown,
-            "training_return": self.training_return,
-            "roughness": self.roughness,
-            "explored_share": self.explored_share,
-        }
-
-    @cached_property
-    def summary(self) -> dict[str, Estimate]:
-        """Each metric over seeds: the mean, but the median of ``steps_to_solve``; and the final return's IQM."""
-        summary = {
-            name: estimate(values, np.median if name == "steps_to_solve" else np.nanmean)
-            for name, values in self.per_seed.items()
-        }
-        return summary | {"final_return_iqm": estimate(self.greedy[:, -1], interquartile_mean)}
+from sb3_ou_explore import checks
+from sb3_ou_explore.studies import models, store, verdict
+from sb3_ou_explore.studies.metrics import CellResult
 
 
 class Results:
-    """A study's report folder, opened.
+    """A study's report folder, opened. A notebook shows it as the report's page.
 
     :param folder: The folder that holds ``settings.json``.
     """
@@ -74,9 +22,9 @@ class Results:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
         settings = store.read(self.folder / "settings.json")
-        if settings is None:
+        if settings is None or "cells" not in settings:
             raise ValueError(f"folder={str(folder)!r} has no readable settings.json; pass a study's report folder.")
-        self.settings = settings
+        self.settings, self.out = settings, self.folder.resolve().parent
         #: By task, then by arm. An arm with no finished run is left out.
         self.tasks: dict[str, dict[str, CellResult]] = {}
         for entry in settings["cells"]:
@@ -86,33 +34,97 @@ class Results:
         self.failures: list[str] = settings.get("failures", [])
 
     def _read(self, entry: dict[str, Any]) -> CellResult | None:
-        first, seeds, visits, extent = self.settings["first_seed"], [], None, []
-        series: dict[str, list[Any]] = {name: [] for name in _SERIES}
+        first, size = self.settings["first_seed"], len(entry["checkpoints"])
+        seeds, visits, extent, cuts, evaluated = [], None, [], [], []
+        columns: dict[str, list[Any]] = {}
         for seed in range(first, first + self.settings["seeds"]):
-            if run := store.read(store.run_path(self.folder.resolve().parent, entry["key"], seed)):
-                seeds.append(seed)
-                for name in _SERIES:
-                    series[name].append(np.asarray(run[name]))
-                if run["visits"]:
-                    grid, extent = np.array(run["visits"]["grid"]), run["visits"]["extent"]
-                    visits = grid if visits is None else np.maximum(visits + grid, -1)
-        arrays = {name: np.array(values) for name, values in series.items()}
-        return CellResult(entry, seeds, **arrays, visits=visits, extent=extent) if seeds else None
+            run = store.read_run(store.run_path(self.out, entry["key"], seed))
+            if run is None or len(run["steps"]) > size:
+                continue
+            seeds.append(seed)
+            cuts.append(run.get("cut_at") or 0)
+            evaluated.append(len(run["steps"]))
+            for name in run.keys() & {*store.SERIES, *store.NUMBERS, "training_curve"}:
+                values = run[name] + run[name][-1:] * (size - evaluated[-1]) if name in store.SERIES else run[name]
+                columns.setdefault(name, []).append(np.asarray(values))
+            if run["visits"]:
+                grid, extent = np.array(run["visits"]["grid"]), run["visits"]["extent"]
+                visits = grid if visits is None else np.maximum(visits + grid, -1)
+            if run.get("no_model") and (note := f"no model could be saved: {run['no_model']}") not in entry["notes"]:
+                entry["notes"].append(note)
+        if not seeds:
+            return None
+        arrays: dict[str, Any] = {name: np.array(values) for name, values in columns.items()}
+        cut_at = max(cuts) or entry.get("cut_at")
+        return CellResult(entry, seeds, **arrays, visits=visits, extent=extent, cut_at=cut_at, evaluated=evaluated)
 
     @cached_property
     def verdicts(self) -> list[str]:
-        """For each task, the first arm against each other one, by the mean greedy return over training."""
-        lines = []
-        for task, arms in self.tasks.items():
-            (name, ours), *rivals = ((arm, cell.per_seed["mean_return"]) for arm, cell in arms.items())
-            for rival, theirs in rivals:
-                p, better = p_value(ours, theirs), ours.mean() > theirs.mean()
-                finding = f"{name} is {'better' if better else 'worse'} than {rival}"
-                finding = finding if p < 0.05 else f"no clear difference between {name} and {rival}"
-                chance = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-                if math.comb(len(ours) + len(theirs), len(ours)) <= 40:  # Then p is at least 0.05.
-                    chance += "; it takes at least 4 seeds to find one"
-                if arms[name].steps.max() <= arms[name].settings["settings"].get("learning_starts", 0):
-                    chance += "; the runs ended before learning began"
-                lines.append(f"{task}: {finding} ({ours.mean():.4g} against {theirs.mean():.4g}, {chance}).")
-        return lines
+        """For each task: the arms ranked, which differences are clear, why arms are stuck, and what to try next."""
+        return [f"{task}: {line}" for task, lines in self.task_verdicts.items() for line in lines]
+
+    @cached_property
+    def task_verdicts(self) -> dict[str, list[str]]:
+        """The same lines, by task."""
+        return {task: list(verdict.lines(arms, partial(self._again, task))) for task, arms in self.tasks.items()}
+
+    def _again(self, task: str, factor: float, seeds: int | None) -> str:
+        entry = next(iter(self.tasks[task].values())).settings
+        length, seeds = max(1, round(factor * entry["checkpoints"][-1])), seeds or self.settings["seeds"]
+        if entry["episodes"] and factor != 1:
+            return f"episodes = {length} in the study"
+        options = {"seeds": seeds} | ({"timesteps": length} if factor != 1 or self.settings.get("timesteps") else {})
+        command = self.settings.get("command", "sb3-ou-explore run STUDY")
+        if command.startswith("sb3-ou-explore"):
+            return " ".join([command, *(f"--{key} {value}" for key, value in options.items())])
+        return f"{command}({', '.join(['...', *(f'{key}={value:_}' for key, value in options.items())])})"
+
+    @property
+    def notes(self) -> list[str]:
+        """How many runs were reused, whether the study was stopped, and which runs failed."""
+        planned = len(self.settings["cells"]) * self.settings.get("seeds", 0)
+        finished = sum(len(cell.seeds) for arms in self.tasks.values() for cell in arms.values())
+        lines = [f"Reused {self.settings['reused']} of {planned} runs."] if "reused" in self.settings else []
+        if finished + len(self.failures) < planned:
+            lines.append(
+                f"The study was stopped: this report is on the {finished} of {planned} runs that finished. "
+                "The same command goes on from them."
+            )
+        return lines + [f"Failed: {failure}" for failure in self.failures]
+
+    def winner(self, task: str | None = None) -> str:
+        """The arm that ranks first. ``task`` may be left out if the study has only one."""
+        return verdict.ranking(self._arms(task))[0]
+
+    def best_model(self, task: str | None = None, arm: str | None = None, **kwargs: Any) -> Any:
+        """Load the final model of an arm's best run; by default the winner's. It holds any ``normalize`` statistics.
+
+        :param kwargs: For the class's ``load``, such as ``env``.
+        """
+        return models.load(*self._kept(task, arm), **kwargs)
+
+    def best_env(self, task: str | None = None, arm: str | None = None, **env_kwargs: Any) -> gym.Env:
+        """Make that model's env, with its wrappers, and in ``NormalizeObservation`` the statistics that it needs."""
+        return models.env(self._kept(task, arm)[0], **env_kwargs)
+
+    def new_model(self, task: str | None = None, arm: str | None = None, seed: int | None = None) -> Any:
+        """Build that arm's agent afresh, on envs like those of the study."""
+        return models.untrained(self._kept(task, arm)[0], seed)
+
+    def _arms(self, task: str | None) -> dict[str, CellResult]:
+        if not self.tasks:
+            raise ValueError(f"{self.folder} has no finished run; run the study first.")
+        only = next(iter(self.tasks)) if task is None and len(self.tasks) == 1 else task
+        return self.tasks[checks.choice("task", only, self.tasks)]
+
+    def _kept(self, task: str | None, arm: str | None) -> tuple[Path, dict[str, Any]]:
+        arms = self._arms(task)
+        entry = arms[checks.choice("arm", self.winner(task) if arm is None else arm, arms)].settings
+        if not (kept := store.kept_model(self.out, entry["key"])):
+            raise ValueError(f"No model of arm {entry['arm']!r} was kept in {self.out}; run the study again.")
+        return kept[0], entry
+
+    def _repr_html_(self) -> str:
+        from sb3_ou_explore.studies.page import body
+
+        return body(self)

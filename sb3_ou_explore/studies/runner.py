@@ -1,67 +1,85 @@
-"""Checking a study, and doing the runs that its results folder lacks."""
+"""Doing the runs that a study's results folder lacks."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from gymnasium.envs.registration import load_env_creator
 from tqdm.auto import tqdm
 
-from sb3_ou_explore.envs.inspection import step_limit
-from sb3_ou_explore.studies import building, store, training
-from sb3_ou_explore.studies.evaluation import Evaluator, threshold
-from sb3_ou_explore.studies.fingerprint import describe, digest, versions
-from sb3_ou_explore.studies.spec import Cell, Study
-from sb3_ou_explore.studies.workers import Job, Workers
+from sb3_ou_explore.studies import film, store, training
+from sb3_ou_explore.studies.parcel import Failed, Parcel
+from sb3_ou_explore.studies.sources import digest
+from sb3_ou_explore.studies.workers import Workers
+
+#: A cell's key and a seed.
+Job = tuple[str, int]
 
 
-def prepare(study: Study) -> tuple[dict[str, Any], dict[str, Cell]]:
-    """Build every cell's env and agent once, so that bad input fails now. Return the settings, and the cells by key."""
-    entries, cells, thresholds = [], {}, {}
-    for (task, arm), given in study.cells.items():
-        try:
-            with training.isolated(given, 0):
-                cell = building.resolve(given)
-                with closing(Evaluator(cell, 0)) as evaluator:
-                    env = evaluator.env
-                    building.make_agent(cell, env, 0)
-                if task not in thresholds:
-                    thresholds[task] = threshold(cell)
-        except Exception as error:
-            cause = str(error).partition(" was raised from the environment creator")[0]
-            cause = cause if " " in cause else repr(error)
-            raise ValueError(f"Task {task!r}, arm {arm!r}: {cause}") from error
-        creator = getattr(env.unwrapped.spec, "entry_point", None)
-        code = type(env.unwrapped), load_env_creator(creator) if isinstance(creator, str) and ":" in creator else None
-        # What counts as solved changes no run, so it can be changed without training again.
-        decisive = describe(cell) | {"solved": None, "code": describe(code)}
-        key = digest([decisive, versions()])
-        cells[key] = cell
-        entries.append(
-            {
-                "task": task,
-                "arm": arm,
-                "key": key,
-                **describe(given),
-                "solved": thresholds[task],
-                "exact": evaluator.exact,
-                "cut_at": None if step_limit(env) else evaluator.limit,
-                "checkpoints": training.checkpoints(cell),
-            }
-        )
-    seeds = {"first_seed": study.seeds.start, "seeds": len(study.seeds)}
-    return {"name": study.name, **seeds, "versions": versions(), "cells": entries}, cells
+class Runner:
+    """Finds what can be reused, and runs the rest. Only this process writes.
 
+    :param entries: The cells' entries in the settings. Their keys are moved on where the data has changed.
+    """
 
-def run_missing(cells: dict[str, Cell], seeds: range, out: Path, workers: Workers, progress: bool) -> dict[Job, str]:
-    """Do each run that has no file yet, and return the errors of those that failed. Only this process writes."""
-    # Seed by seed, so that a study stopped early has some of every cell.
-    jobs = [(key, seed) for seed in seeds for key in cells if store.read(store.run_path(out, key, seed)) is None]
-    total, failures = len(cells) * len(seeds), {}
-    outcomes = workers(cells, jobs)
-    for job, outcome in tqdm(outcomes, total=total, initial=total - len(jobs), unit="run", disable=not progress):
-        if isinstance(outcome, str):
-            failures[job] = outcome
-        else:
-            store.write(store.run_path(out, *job), outcome)
-    return failures
+    def __init__(
+        self, entries: list[dict[str, Any]], parcels: dict[str, Parcel], seeds: range, out: Path, workers: Workers
+    ) -> None:
+        self._entries, self._seeds, self._out, self._workers = entries, seeds, out, workers
+        current = {key: self._current(key) for key in parcels}
+        self.parcels = {current[key][0]: parcel for key, parcel in parcels.items()}
+        for entry in entries:
+            entry["key"] = current[entry["key"]][0]
+        reusable = dict(current.values())
+        # Seed by seed, so that a study stopped early has some of every cell.
+        self._jobs = [(key, seed) for seed in seeds for key in self.parcels if seed not in reusable[key]]
+        self.reused = sum(len(reusable[entry["key"]]) for entry in entries)
+        self._errors: dict[Job, str] = {}
+
+    def _current(self, key: str) -> tuple[str, set[int]]:
+        """The key under which no run read a file that has changed since, and the seeds that it holds.
+
+        So other data, like other settings, gets other files.
+        """
+        while True:
+            read, merits = set(), {}
+            for seed, run in store.runs_of(self._out, key):
+                read |= run.get("files", {}).items()
+                if seed in self._seeds:
+                    merits[seed] = not run.get("no_model"), store.merit(seed, run)
+            now = self._workers.digests(sorted({path for path, _ in read})) if read else {}
+            if not (changed := {path: now[path] for path, value in read if now[path] != value}):
+                break
+            key = digest([key, changed])
+        best, kept = max(merits, key=merits.__getitem__, default=None), store.kept_model(self._out, key)
+        if best is not None and merits[best][0] and (kept is None or store.merit(*kept[1:]) < merits[best][1]):
+            del merits[best]  # Its model is gone, and doing the run again brings it back.
+        return key, set(merits)
+
+    def run(self, progress: bool) -> None:
+        names = {entry["key"]: f"{store.slug(entry['task'])}/{store.slug(entry['arm'])}" for entry in self._entries}
+        calls = {(key, seed): (self.parcels[key], seed, names[key]) for key, seed in self._jobs}
+        outcomes, total = self._workers.map(training.run, calls), len(self.parcels) * len(self._seeds)
+        for job, outcome in tqdm(outcomes, total=total, initial=total - len(calls), unit="run", disable=not progress):
+            if isinstance(outcome, Failed):
+                self._errors[job] = outcome.reason
+            else:
+                data, model = outcome.result
+                store.add_run(self._out, job[0], job[1], data | {"files": outcome.files}, model)
+
+    def film(self, keys: list[str]) -> None:
+        """Animate the kept models of these cells, where that has not been done. A failure costs only the picture."""
+        folders = {key: kept[0] for key in keys if (kept := store.kept_model(self._out, key))}
+        for key, folder in folders.items():
+            if not (folder / store.FILM).exists():
+                files = {file.name: file.read_bytes() for file in folder.iterdir()}
+                for _, outcome in self._workers.map(film.shoot, {key: (self.parcels[key], files)}):
+                    if not isinstance(outcome, Failed):
+                        store.write_bytes(folder / store.FILM, outcome.result)
+
+    @property
+    def failures(self) -> list[str]:
+        return [
+            f"task {entry['task']!r}, arm {entry['arm']!r}, seed {seed}: {error}"
+            for entry in self._entries
+            for (key, seed), error in sorted(self._errors.items())
+            if key == entry["key"]
+        ]

@@ -1,5 +1,6 @@
 """Statistics over seeds. Resampling is seeded, so the same runs always give the same report."""
 
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-RESAMPLES = 2000
+RESAMPLES, PERMUTATIONS = 2000, 10_000
+#: Values this close, as a share of their size, differ by rounding alone.
+ROUNDING = 1e-12
 
 
 class Estimate(NamedTuple):
@@ -44,8 +47,23 @@ def p_value(first: np.ndarray, second: np.ndarray) -> float:
     def difference(a: np.ndarray, b: np.ndarray, axis: int) -> np.ndarray:
         return a.mean(axis) - b.mean(axis)
 
-    # Rounding keeps the last bits of two equal exact values from counting as a difference.
-    scale = max(abs(first).max(), abs(second).max()) or 1.0
-    samples = np.round(first / scale, 9), np.round(second / scale, 9)
-    batch, rng = max(1, 2**20 // (len(first) + len(second))), np.random.default_rng(0)
-    return float(stats.permutation_test(samples, difference, n_resamples=5 * RESAMPLES, batch=batch, rng=rng).pvalue)
+    size = len(first) + len(second)
+    batch, rng = max(1, 2**20 // size), np.random.default_rng(0)
+    test = stats.permutation_test((first, second), difference, n_resamples=PERMUTATIONS, batch=batch, rng=rng)
+    # SciPy's allowance for rounding follows the size of the difference, but the error follows that of the values.
+    slack, null = ROUNDING * max(abs(first).max(), abs(second).max()), test.null_distribution
+    extreme = min(np.sum(null >= test.statistic - slack), np.sum(null <= test.statistic + slack))
+    sampled = math.comb(size, len(first)) > PERMUTATIONS
+    return min(1.0, 2 * float(extreme + sampled) / (len(null) + sampled))
+
+
+def holm(p_values: list[float]) -> list[float]:
+    """Holm's correction: calling those under 5% clear errs, on any of them, at most 5% of the time."""
+    order, corrected = np.argsort(p_values), np.zeros(len(p_values))
+    corrected[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
+    return np.minimum(corrected, 1.0).tolist()
+
+
+def reaches(scores: Any, threshold: float) -> np.ndarray:
+    """Whether each score is at least ``threshold``. The mean of ten returns of 0.9 may round to less than 0.9."""
+    return np.asarray(scores) >= threshold - ROUNDING * abs(threshold)

@@ -13,8 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from sb3_ou_explore.files import atomic_write
-from sb3_ou_explore.studies.results import CellResult, Results
-from sb3_ou_explore.studies.statistics import Estimate
+from sb3_ou_explore.studies import advice
+from sb3_ou_explore.studies.metrics import CellResult, format_metric
+from sb3_ou_explore.studies.results import Results
 
 _ROWS = {
     "final_return": "final greedy return",
@@ -23,7 +24,11 @@ _ROWS = {
     "training_return": "training return",
     "solved": "seeds solved",
     "steps_to_solve": "median steps to solve",
+    "seconds_to_solve": "  and seconds",
     "explored_share": "steps that explored",
+    "best_return": "best training episode",
+    "best_step": "  came at step",
+    "cells_seen": "distinct cells seen",
 }
 _ARMS_PER_TABLE = 3
 
@@ -65,10 +70,11 @@ def write_tables(results: Results) -> None:
     curves = (
         (task, arm, seed, *point)
         for task, arm, cell in _cells(results)
-        for seed, steps, returns in zip(cell.seeds, cell.steps, cell.greedy, strict=True)
-        for point in zip(cell.settings["checkpoints"], steps.tolist(), returns.tolist(), strict=True)
+        for row, seed in enumerate(cell.seeds)
+        for point in cell.evaluations(row)
     )
-    write_csv(results.folder / "curves.csv", ["task", "arm", "seed", "checkpoint", "step", "greedy_return"], curves)
+    header = ["checkpoint", "step", "greedy_return", "cells_seen"]
+    write_csv(results.folder / "curves.csv", ["task", "arm", "seed", *header], curves)
     training = (
         (task, arm, seed, *point)
         for task, arm, cell in _cells(results)
@@ -78,57 +84,37 @@ def write_tables(results: Results) -> None:
     write_csv(results.folder / "training.csv", ["task", "arm", "seed", "bin_end", "value"], training)
 
 
+def task_table(arms: dict[str, CellResult]) -> list[list[str]]:
+    """A row for each metric that some arm has: its label, then an entry for each arm."""
+    rows = [[label, *(format_metric(cell, metric) for cell in arms.values())] for metric, label in _ROWS.items()]
+    return [row for row in rows if set(row[1:]) != {"n/a"}]
+
+
 def show(results: Results) -> None:
-    """Print a table for each task, then the verdicts."""
+    """Print a table for each task, then the verdicts, and how to go on with the winner."""
     console = Console(markup=False, highlight=False, emoji=False)
+
+    def text(words: str) -> Text:  # Redirected output may have an encoding that lacks a name's letters.
+        return Text(words.encode(console.encoding, "backslashreplace").decode(console.encoding))
+
     for task, arms in results.tasks.items():
-        names, settings = list(arms), next(iter(arms.values())).settings
-        for start in range(0, len(names), _ARMS_PER_TABLE):
-            console.print(_table(task, {name: arms[name] for name in names[start : start + _ARMS_PER_TABLE]}))
-        if settings["solved"] is not None:
-            console.print(f"Solved means a greedy return of {settings['solved']:.4g} at some evaluation.")
-        if settings["cut_at"]:
-            console.print(
-                f"Evaluation episodes are cut at {settings['cut_at']:,} steps; max_episode_steps changes that."
-            )
-    lines = (
-        ["\nBrackets hold 95% intervals. Verdicts compare the greedy return over training."] if results.tasks else []
-    )
-    lines += [*results.verdicts, *(f"Failed: {failure}" for failure in results.failures)]
-    console.print("\n".join([*lines, f"Plots, tables and settings: {results.folder}"]), soft_wrap=True)
-
-
-def _table(task: str, arms: dict[str, CellResult]) -> Table:
-    table = Table(title=Text(task), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column(no_wrap=True)
-    for arm, cell in arms.items():
-        table.add_column(Text(f"{arm}\n{len(cell.seeds)} seeds"), justify="right", overflow="fold")
-    for metric, label in _ROWS.items():
-        entries = [format_metric(cell, metric).partition(" [") for cell in arms.values()]
-        table.add_row(
-            label, *(Text.assemble(value, (f"\n[{rest}" if rest else "", "dim")) for value, _, rest in entries)
-        )
-    return table
-
-
-def format_metric(cell: CellResult, metric: str) -> str:
-    """One entry of the table, with its interval."""
-    summary = cell.summary[metric]
-    if math.isnan(summary.value):
-        return "n/a"
-    if metric in ("solved", "explored_share"):
-        return f"{summary.value:.{0 if metric == 'solved' else 1}%}"
-    if metric == "steps_to_solve" and cell.summary["solved"].value <= 0.5:
-        return f"> {_short(summary.value)}"
-    return _interval(summary)
-
-
-def _interval(estimate: Estimate) -> str:
-    value, low, high = map(_short, estimate)
-    return value if math.isnan(estimate.low) else f"{value} [{low}, {high}]"
-
-
-def _short(number: float) -> str:
-    rounded = float(f"{number:.3g}")
-    size, suffix = next((pair for pair in ((1e6, "M"), (1e3, "k")) if abs(rounded) >= pair[0]), (1, ""))
-    return f"{rounded / size:g}{suffix}"
+        width = _ARMS_PER_TABLE if len(arms) > _ARMS_PER_TABLE + 1 else len(arms)
+        for start in range(0, len(arms), width):
+            some = dict(list(arms.items())[start : start + width])
+            table = Table(title=text(task), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+            table.add_column(no_wrap=True)
+            for arm, cell in some.items():
+                table.add_column(text(f"{arm}\n{len(cell.seeds)} seeds"), justify="right", overflow="fold")
+            for label, *entries in task_table(some):
+                parts = (entry.partition(" [") for entry in entries)
+                table.add_row(
+                    label, *(Text.assemble(value, (rest and f"\n[{rest}", "dim")) for value, _, rest in parts)
+                )
+            console.print(table)
+        console.print(text("\n".join(advice.task_notes(arms))), soft_wrap=True)
+    lines = ["", advice.LEGEND, *results.verdicts, ""] if results.tasks else []
+    if len(results.tasks) == 1:
+        lines += [*advice.code_lines(results, *results.tasks), ""]
+    page = results.folder / "report.html"
+    lines += [*results.notes, f"Plots, tables and settings: {page if page.exists() else results.folder}"]
+    console.print(text("\n".join(lines)), soft_wrap=True)

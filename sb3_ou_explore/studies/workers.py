@@ -1,91 +1,152 @@
-"""Where runs are done: in local processes through joblib, or on a Dask cluster."""
+"""Where runs are done: in this process, in others on this machine, or on a Dask cluster.
 
+Each study gets new processes, on a cluster too. So they load the user's modules as they are now, and since each does
+one run at a time, a crash names its cause.
+"""
+
+import multiprocessing
+import sys
+import threading
+import time
+import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from functools import lru_cache, partial
 from typing import Any
 
-import cloudpickle
 import joblib
+from joblib.externals.loky import ProcessPoolExecutor
 
 from sb3_ou_explore import checks
-from sb3_ou_explore.studies import training
-from sb3_ou_explore.studies.spec import Cell
+from sb3_ou_explore.studies import reads
+from sb3_ou_explore.studies.parcel import Done, Failed, Parcel, attempt
 
-#: A cell's key and a seed.
-Job = tuple[str, int]
-#: A job with its run's data, or with the error that stopped it.
-Outcome = tuple[Job, dict[str, Any] | str]
-Workers = Callable[[dict[str, Cell], list[Job]], Iterator[Outcome]]
-_CRASHED = "its process crashed or ran out of memory"
+#: For each job's name, a parcel and the further arguments of the function.
+Calls = dict[Any, tuple[Any, ...]]
+Outcomes = Iterator[tuple[Any, Done | Failed]]
+#: A process that has had nothing to do for this many seconds ends.
+IDLE_SECONDS = 20
+#: A cluster is asked this often, in seconds, whether it has workers.
+POLL_SECONDS = 2.0
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+#: For each thread that hands on runs: the study, and the process that does them.
+_children: dict[int, tuple[str, Any]] = {}
+
+
+class Workers:
+    """Does the runs in this process, one after the other."""
+
+    def map(self, function: Callable[..., Any], calls: Calls) -> Outcomes:
+        """Call ``function(cell, *arguments)`` for each job, and give the outcomes as they come."""
+        for job, call in calls.items():
+            yield job, attempt(function, *call)
+        for parcel in {call[0].key: call[0] for call in calls.values()}.values():
+            parcel.note_state()
+
+    def digests(self, paths: list[str]) -> reads.Files:
+        """The files as the workers would find them."""
+        return reads.digests(paths)
+
+
+class _Local(Workers):
+    def __init__(self, threads: ThreadPoolExecutor, study: str) -> None:
+        self._threads, self._study, self._told = threads, study, False
+
+    def map(self, function: Callable[..., Any], calls: Calls) -> Outcomes:
+        futures = {
+            self._threads.submit(_in_child, self._study, function, parcel.packed, *args): job
+            for job, (parcel, *args) in calls.items()
+        }
+        for future in as_completed(futures):
+            job, outcome = futures.pop(future), future.result()
+            if isinstance(outcome, Failed) and outcome.refused:
+                if not self._told:
+                    print(f"Runs are done in this process, one at a time, since {outcome.reason}.", file=sys.stderr)
+                self._told, outcome = True, attempt(function, *calls[job])
+            yield job, outcome
+
+
+class _Cluster(Workers):
+    def __init__(self, client: Any, study: str) -> None:
+        self._client, self._study = client, study
+
+    def map(self, function: Callable[..., Any], calls: Calls) -> Outcomes:
+        futures = {
+            self._client.submit(_on_worker, self._study, function, parcel.packed, *args, pure=False): job
+            for job, (parcel, *args) in calls.items()
+        }
+        for future in self._completed(list(futures)):
+            lost = Failed(f"the cluster lost it ({future.status}); run the study again")
+            outcome = future.result() if future.status == "finished" else lost
+            if isinstance(outcome, Failed) and outcome.refused:
+                outcome = Failed(f"{outcome.reason}; give the cluster the same code, and pass values in env_kwargs")
+            yield futures.pop(future), outcome
+            future.release()
+
+    def digests(self, paths: list[str]) -> reads.Files:
+        return next(self._completed([self._client.submit(reads.digests, paths, pure=False)])).result()
+
+    def _completed(self, futures: list[Any]) -> Iterator[Any]:
+        from distributed import as_completed
+
+        queue, told, ask_at = as_completed(futures, loop=self._client.loop), False, 0.0
+        while not queue.is_empty():
+            if queue.has_ready():
+                yield next(queue)
+            elif time.monotonic() < ask_at:
+                time.sleep(0.02)
+            else:
+                empty, ask_at = not self._client.nthreads(), time.monotonic() + POLL_SECONDS
+                if empty and not told:
+                    print("The cluster has no workers; waiting for one to join. Ctrl-C stops.", file=sys.stderr)
+                told = empty
 
 
 @contextmanager
 def open_workers(jobs: int | None, cluster: str | None) -> Iterator[Workers]:
-    """Yield a function that does jobs and gives their outcomes as they finish."""
-    if cluster is None:
-        n_jobs = joblib.cpu_count() if jobs is None else checks.integer("jobs", jobs, 1)
-        with joblib.parallel_config("loky", inner_max_num_threads=1):
-            yield partial(_locally, n_jobs)
-        return
-    if jobs is not None:
-        raise ValueError("jobs and cluster are both given; leave jobs out, since a cluster has its own workers.")
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ValueError("cluster needs the dask extra; install it with: pip install '.[dask]'") from None
-    with Client(cluster, timeout=10, set_as_default=False) as client:
-        yield partial(_on_cluster, client)
-
-
-def _locally(n_jobs: int, cells: dict[str, Cell], jobs: list[Job]) -> Iterator[Outcome]:
-    sent, pending = cells if n_jobs == 1 else _pickled(cells), dict.fromkeys(jobs)
-
-    def do(some: list[Job]) -> Iterator[Outcome]:
-        parallel = joblib.Parallel(n_jobs, return_as="generator_unordered")
-        for outcome in parallel(joblib.delayed(_attempt)(sent[job[0]], job) for job in some):
-            del pending[outcome[0]]
-            yield outcome
-
-    while pending:
+    """Yield the workers for one study."""
+    study = uuid.uuid4().hex
+    if cluster is not None:
+        if jobs is not None:
+            raise ValueError("jobs and cluster are both given; leave jobs out, since a cluster has its own workers.")
         try:
-            yield from do(list(pending))
-        except BrokenExecutor:
-            # A worker died and took the pool with it. Doing the runs in flight one by one finds the cause.
-            for job in list(pending)[: 2 * n_jobs]:
-                try:
-                    yield from do([job])
-                except BrokenExecutor:
-                    del pending[job]
-                    yield job, _CRASHED
+            from distributed import Client
+        except ImportError:
+            raise ValueError("cluster needs the dask extra; install it with: pip install '.[dask]'") from None
+        with Client(cluster, timeout=10, set_as_default=False) as client:
+            yield _Cluster(client, study)
+    elif (n_jobs := joblib.cpu_count() if jobs is None else checks.integer("jobs", jobs, 1)) == 1:
+        yield Workers()
+    else:
+        threads = ThreadPoolExecutor(n_jobs)
+        try:
+            yield _Local(threads, study)
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+            for thread, (owner, _) in list(_children.items()):
+                if owner == study:
+                    _end_child(thread)
 
 
-def _on_cluster(client: Any, cells: dict[str, Cell], jobs: list[Job]) -> Iterator[Outcome]:
-    # Not through joblib's Dask backend, which waits for ever for a run whose worker has died.
-    from distributed import as_completed
-
-    sent = _pickled(cells)
-    futures = {client.submit(_attempt, sent[job[0]], job, pure=False): job for job in jobs}
-    for future in as_completed(list(futures), loop=client.loop):
-        job = futures.pop(future)
-        yield future.result() if future.status == "finished" else (job, f"{_CRASHED} ({future.status} on the cluster)")
+def _on_worker(*args: Any) -> Done | Failed:
+    multiprocessing.current_process().daemon = False  # Dask's workers are daemons, which may start no process.
+    return _in_child(*args)
 
 
-def _pickled(cells: dict[str, Cell]) -> dict[str, bytes]:
-    """A worker opens these itself, so a module that it lacks fails the run and not the worker."""
+def _in_child(study: str, function: Callable[..., Any], parcel: Parcel | Failed, *args: Any) -> Done | Failed:
+    if isinstance(parcel, Failed):
+        return parcel
+    thread = threading.get_ident()
+    if thread not in _children or _children[thread][0] != study:
+        _end_child(thread)
+        _children[thread] = study, ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=_ONE_THREAD)
     try:
-        return {key: cloudpickle.dumps(cell) for key, cell in cells.items()}
-    except Exception as error:
-        raise ValueError(f"The env or a setting cannot be sent to other processes ({error}); pass jobs=1.") from error
+        return _children[thread][1].submit(attempt, function, parcel, *args).result()
+    except BrokenExecutor:
+        _end_child(thread)
+        return Failed("its process crashed or ran out of memory")
 
 
-# Opening a user's rule class again would compile it again.
-_unpickled = lru_cache(maxsize=256)(cloudpickle.loads)
-
-
-def _attempt(cell: Cell | bytes, job: Job) -> Outcome:
-    try:
-        return job, training.run(_unpickled(cell) if isinstance(cell, bytes) else cell, job[1])
-    except Exception as error:
-        return job, " ".join(f"{type(error).__name__}: {error}".split())
+def _end_child(thread: int) -> None:
+    if child := _children.pop(thread, None):
+        child[1].shutdown(kill_workers=True)

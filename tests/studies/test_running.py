@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import os
 import signal
@@ -7,20 +8,19 @@ import sys
 import time
 from types import SimpleNamespace
 
-import dask
 import gymnasium as gym
 import numpy as np
 import pytest
 from distributed import LocalCluster
 
 from sb3_ou_explore import Discretize, QLearning, compare, run_study
-from sb3_ou_explore.studies import building, evaluation, training
+from sb3_ou_explore.studies import building, exact, training
 from sb3_ou_explore.studies.evaluation import Evaluator
 from sb3_ou_explore.studies.results import Results
 from sb3_ou_explore.studies.spec import Cell
 from tests.helpers import Toy
+from tests.studies.toys import QUIET
 
-QUIET = {"verbose": False, "jobs": 1}
 MIXED = {
     "seeds": 2,
     "timesteps": 300,
@@ -38,7 +38,7 @@ def chain(arms=("ou",), **keys):
 
 
 def runs(out):
-    return {path.relative_to(out): path.read_bytes() for path in out.glob("runs/*/*.json")}
+    return {path.relative_to(out): json.loads(path.read_bytes()) | {"seconds": 0} for path in out.glob("runs/*/*.json")}
 
 
 def test_a_run_is_what_the_agent_does_alone(tmp_path):
@@ -54,7 +54,7 @@ def test_compare_finds_a_real_gain_and_writes_its_report(tmp_path, capsys):
     results = compare("ChainWorld-v0", agent="q-learning", env_kwargs={"length": 21}, out=tmp_path, jobs=1)
     assert "ou is better than white" in capsys.readouterr().out
     pictures = {f"1-ChainWorld-v0-{name}.{kind}" for name in ("curves", "visits") for kind in ("png", "svg")}
-    tables = {"settings.json", "summary.csv", "runs.csv", "curves.csv", "training.csv"}
+    tables = {"settings.json", "summary.csv", "runs.csv", "curves.csv", "training.csv", "report.html"}
     assert {path.name for path in results.folder.iterdir()} == pictures | tables
     assert json.loads((results.folder / "settings.json").read_text())["versions"]["gymnasium"] == gym.__version__
     assert Results(results.folder).verdicts == results.verdicts
@@ -69,12 +69,14 @@ def test_a_factory_serves_scores_are_clean_and_equal_arms_are_called_so(agent, t
     results = compare(factory, agent=agent, timesteps=40, seeds=2, wrappers=noise, out=tmp_path, **QUIET)
     cell = results.tasks["factory"]["ez"]
     assert set(cell.greedy.ravel()) == set(cell.training_return) == {2}
-    assert all("no clear difference" in verdict for verdict in results.verdicts)
+    assert "factory: no clear difference between ou and ez (2 against 2, p = 1.000)." in results.verdicts
+    assert not any("better" in line or "worse" in line for line in results.verdicts if "against" in line)
 
 
 def test_an_env_without_a_time_limit_cannot_hang_a_study(tmp_path):
     study = chain(tasks={"cliff": {"env": "CliffWalking-v1", "wrappers": [gym.Wrapper]}}, timesteps=1, seeds=1)
-    assert run_study(study, out=tmp_path, **QUIET).tasks["cliff"]["ou"].greedy.item() <= -1000
+    cell = run_study(study, out=tmp_path, **QUIET).tasks["cliff"]["ou"]
+    assert (cell.greedy.item(), cell.cut_at) == (-1000, 1000)
 
 
 def test_deep_runs_by_episodes_and_a_continuous_picture(tmp_path):
@@ -87,15 +89,16 @@ def test_deep_runs_by_episodes_and_a_continuous_picture(tmp_path):
     assert cell.extent == pytest.approx([-1.2, 0.6, -0.07, 0.07])
 
 
-def test_results_do_not_depend_on_the_workers(tmp_path):
+def test_results_do_not_depend_on_the_workers(tmp_path, cluster, capsys):
     np.random.seed(0)
     run_study(MIXED, out=tmp_path / "one", **QUIET)
     assert np.random.random() == np.random.RandomState(0).random()
     run_study(MIXED, out=tmp_path / "two", verbose=False, jobs=2)
-    with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster:
-        with cluster.get_client() as client:  # The worker sees another disk, as far as a relative path goes.
-            client.run(os.chdir, tmp_path / "one")
-        run_study(MIXED, out=os.path.relpath(tmp_path / "dask"), verbose=False, cluster=cluster.scheduler_address)
+    with cluster.get_client() as client:  # The worker sees another disk, as far as a relative path goes.
+        client.run(os.chdir, tmp_path / "one")
+    results = run_study(MIXED, out=os.path.relpath(tmp_path / "dask"), verbose=False, cluster=cluster.scheduler_address)
+    assert "in this process" not in capsys.readouterr().err
+    assert results.best_model(arm="net").num_timesteps == 300
     assert len(runs(tmp_path / "one")) == 4
     assert runs(tmp_path / "one") == runs(tmp_path / "two") == runs(tmp_path / "dask")
 
@@ -120,11 +123,13 @@ def test_other_settings_get_other_files_and_only_missing_runs_are_done(tmp_path,
     assert run_study(chain(settings={"gamma": 0.5}), out=tmp_path, **QUIET).folder != first.folder
     assert len(runs(tmp_path)) == 6
     assert before == {path: path.read_bytes() for path in before}
-    next(path for path in before if path.name == "1.json").write_text("{half")
+    folder = tmp_path / "runs" / first.settings["cells"][0]["key"]
+    (folder / "1.json").write_text("{half")
+    (folder / "2.json").write_text((folder / "2.json").read_text().replace('"roughness"', '"gone"'))
     seeds, real = [], training.run
-    monkeypatch.setattr(training, "run", lambda cell, seed: seeds.append(seed) or real(cell, seed))
-    run_study(chain(), seeds=4, out=tmp_path, **QUIET)
-    assert seeds == [1, 3]
+    monkeypatch.setattr(training, "run", lambda cell, seed, name: seeds.append(seed) or real(cell, seed))
+    assert run_study(chain(), seeds=4, out=tmp_path, **QUIET).notes == ["Reused 1 of 4 runs."]
+    assert seeds == [1, 2, 3]
 
 
 @pytest.mark.parametrize("crash, message", [(False, "RuntimeError: the wheel came off"), (True, "its process crashed")])
@@ -136,15 +141,62 @@ def test_a_failed_run_is_reported_and_the_rest_finish(crash, message, tmp_path):
     assert f"seed 1: {message}" in results.failures[0]
 
 
+def test_a_crash_on_a_cluster_fails_only_the_guilty_run(tmp_path, cluster):
+    tasks = {"t": {"env": "tests.studies.toys:Fragile-v0", "env_kwargs": {"crash": True}}}
+    results = run_study(chain(tasks=tasks), out=tmp_path, verbose=False, cluster=cluster.scheduler_address)
+    assert results.tasks["t"]["ou"].seeds == [0, 2]
+    assert "seed 1: its process crashed" in results.failures[0]
+
+
+def test_a_cluster_without_workers_says_why_it_waits(tmp_path, monkeypatch):
+    class Reader(io.StringIO):
+        def write(self, text):
+            if "has no workers" in text:
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr(sys, "stderr", Reader())
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as empty, pytest.raises(KeyboardInterrupt):
+        run_study(chain(), out=tmp_path, verbose=False, cluster=empty.scheduler_address)
+
+
+def test_a_stopped_study_reports_on_its_finished_runs(tmp_path, monkeypatch, capsys):
+    def run(cell, seed, name, real=training.run):
+        if seed == 2:
+            raise KeyboardInterrupt
+        return real(cell, seed)
+
+    monkeypatch.setattr(training, "run", run)
+    with pytest.raises(KeyboardInterrupt):
+        run_study(chain(), out=tmp_path, jobs=1)
+    for text in (capsys.readouterr().out, next(tmp_path.glob("*/report.html")).read_text()):
+        assert "was stopped: this report is on the 2 of 3 runs" in text
+        assert "1. ou:" in text
+
+
+def test_a_run_stops_at_the_second_solved_evaluation_in_a_row(tmp_path):
+    keys = {"evaluate_every": 100, "solved_streak": 2, "unsolved_factor": 2, "seeds": 6}
+    whole = run_study(chain(**keys), out=tmp_path, **QUIET).tasks["chain"]["ou"]
+    cut = run_study(chain(**keys, stop_when_solved=True), out=tmp_path, **QUIET).tasks["chain"]["ou"]
+    steps = whole.per_seed["steps_to_solve"]
+    assert steps.min() < 1900
+    assert cut.per_seed["steps_to_solve"].tolist() == steps.tolist()
+    assert cut.steps[:, -1].tolist() == np.minimum(steps + 100, 2000).tolist()
+
+
 def test_names_stay_text(tmp_path, capsys):
-    names = ["=1+1", r"$\oops$", "[/red]", '_a,"b"<c>']
+    names = ["=1+1", r"$\oops$", "[/red]", '_a,"b"<c>', "探索"]
     study = chain(names, name="../up", tasks={"../$^$": {"env": "ChainWorld-v0"}}, seeds=1)
     results = run_study(study, out=tmp_path / "out", jobs=1)
     with (results.folder / "runs.csv").open(encoding="utf-8", newline="") as file:
         assert [row["arm"] for row in csv.DictReader(file)] == ["'=1+1", *names[1:]]
     assert "[/red]" in capsys.readouterr().out
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
-    assert "_a," in next(results.folder.glob("*curves.svg")).read_text()
+    assert ">探索</text>" in next(results.folder.glob("*curves.svg")).read_text("utf-8")
+    page = (results.folder / "report.html").read_text("utf-8")
+    assert results._repr_html_() in page
+    assert "<c>" not in page
+    assert "_a,&quot;b&quot;&lt;c&gt;" in page
+    assert "探索" in page
 
 
 def test_the_noise_figure_has_the_closed_form(tmp_path):
@@ -154,31 +206,22 @@ def test_the_noise_figure_has_the_closed_form(tmp_path):
     assert values["white", "100"] == pytest.approx(np.sqrt(50 * np.pi), rel=0.15)
 
 
-def test_a_dying_dask_worker_fails_its_run_only(tmp_path):
-    tasks = {"t": {"env": "tests.studies.toys:Fragile-v0", "env_kwargs": {"crash": True}}}
-    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with dask.config.set({"distributed.scheduler.allowed-failures": 1}), LocalCluster(**options) as cluster:
-        results = run_study(chain(tasks=tasks, seeds=2), out=tmp_path, verbose=False, cluster=cluster.scheduler_address)
-    assert results.tasks["t"]["ou"].seeds == [0]
-    assert "seed 1: its process crashed" in results.failures[0]
-
-
 def test_evaluation_uses_the_training_statistics():
     cell = building.resolve(Cell("CartPole-v1", wrappers=[gym.wrappers.NormalizeObservation], eval_episodes=1))
-    training_env, seen = building.wrap(cell, cell.env()), []
+    training_env, seen = building.make_env(cell), []
     training_env.obs_rms.mean[:] = 100
 
     def predict(batch, *_, **__):
         seen.append(batch)
         return np.array([0]), None
 
-    Evaluator(cell, 0)(SimpleNamespace(predict=predict), training_env)
+    Evaluator(cell, 0)(SimpleNamespace(predict=predict, get_vec_normalize_env=lambda: None), [training_env.obs_rms])
     np.testing.assert_allclose(seen, -100, atol=4)
 
 
-@pytest.mark.parametrize("max_backups", [evaluation.MAX_BACKUPS, 0])
+@pytest.mark.parametrize("max_backups", [exact.MAX_BACKUPS, 0])
 def test_an_env_that_differs_each_time_is_refused(tmp_path, monkeypatch, max_backups):
-    monkeypatch.setattr(evaluation, "MAX_BACKUPS", max_backups)
+    monkeypatch.setattr(exact, "MAX_BACKUPS", max_backups)
     with pytest.raises(ValueError, match="another task each time"):
         compare("FrozenLake-v1", agent="q-learning", env_kwargs={"map_name": None}, out=tmp_path, **QUIET)
 

@@ -1,7 +1,6 @@
 import pytest
 
-from sb3_ou_explore.studies import runner, spec
-from sb3_ou_explore.studies.fingerprint import describe
+from sb3_ou_explore.studies import planning, spec
 
 STUDY = """seeds = 2
 timesteps = 1e3
@@ -44,13 +43,20 @@ def test_arms_override_tasks_which_override_the_study(encoding, newline, tmp_pat
         ("batch_size = 5", "train_freq = [0, 'step']", "train_freq=0"),
         ("CartPole-v1", "Pendulum-v1", "Discrete action space"),
         ("torch.nn:Tanh", "torch.nn:Tan", "Tan"),
+        ("[arms.a]", "[arms.a]\nagent = 'POP'", "'POP' is unknown.*'PPO'"),
+        ("[arms.a]", "[arms.a]\nagent = 'json:JSONDecoder'", "name an SB3 algorithm"),
+        ("[arms.a]", "[arms.a]\nagent = 'SAC'", "Box"),
+        ("[arms.a]", "[arms.a.tasks.grosse]", "unknown key 'grosse'"),
+        ("seeds = 2", "evaluate_growth = 0.1", "need evaluate_every"),
+        ("timesteps = 1e3", "evaluate_every = 1", "over 1,000 evaluations"),
+        ('"CartPole-v1"', '"Blackjack-v1"\nstop_when_solved = true', "needs a threshold"),
         ("seeds = 2", "wrappers = ['gymnasium.wrappers:TimeLimit(5']", "module:Class"),
     ],
 )
 def test_mistakes_are_named_before_training(old, new, message, tmp_path):
     (tmp_path / "mine.toml").write_text(STUDY.replace(old, new), "utf-8")
     with pytest.raises(ValueError, match=message):
-        runner.prepare(spec.build(spec.read(tmp_path / "mine.toml")))
+        planning.prepare(spec.build(spec.read(tmp_path / "mine.toml")))
 
 
 def test_another_encoding_is_named(tmp_path):
@@ -59,35 +65,30 @@ def test_another_encoding_is_named(tmp_path):
         spec.read(tmp_path / "mine.toml")
 
 
-@pytest.mark.parametrize("name", sorted(spec.builtin_studies().keys() - {"han-noise"}))
+@pytest.mark.parametrize("name", sorted(spec.builtin_studies().keys() - {"han-noise", "suite"}))
 def test_every_built_in_study_builds_distinct_cells(name):
-    settings, cells = runner.prepare(spec.build(spec.read(name)))
+    settings, cells = planning.prepare(spec.build(spec.read(name)))
     assert len(cells) == len(settings["cells"]) > 1
-
-
-def test_the_fingerprint_follows_a_users_code_and_the_values_it_uses():
-    def fingerprint(source):
-        names = {"__name__": "users_script"}
-        exec(source, names)
-        return describe(names["make"])
-
-    source = """import numpy, types
-N, config, rng = 5, types.ModuleType("config"), numpy.random.default_rng()
-config.PAY = 6
-class Env:
-    _BONUS = 7
-    def step(self): return 1, config.PAY, rng
-def make(k=2): return Env(), N, k, 3
-"""
-    edits = [source.replace(digit, "9") for digit in "567123"]
-    assert fingerprint(source) == fingerprint("\n\n" + source)
-    assert len({fingerprint(each) for each in [source, *edits]}) == 7
 
 
 def test_all_arms_of_a_task_share_its_threshold_and_wrappers_add_up():
     noise = "sb3_ou_explore:RewardNoise"
     arms, tasks = {"plain": {}, "noisy": {"wrappers": [noise]}}, {"taxi": {"env": "Taxi-v4"}}
-    settings, _ = runner.prepare(spec.build({"agent": "ucbq", "tasks": tasks, "arms": arms}))
+    settings, _ = planning.prepare(spec.build({"agent": "ucbq", "tasks": tasks, "arms": arms}))
     assert [cell["solved"] for cell in settings["cells"]] == pytest.approx([0.9 * 7.93] * 2)
     study = spec.build({"wrappers": ["a"], "tasks": {"t": {"env": "e", "wrappers": ["b"]}}, "arms": arms})
     assert study.cells["t", "noisy"].wrappers == ["a", "b", noise]
+
+
+def test_the_suites_checkpoints():
+    cell = spec.build(spec.read("suite")).cells["Taxi", "ScoutDQN"]
+    marks = cell.checkpoints()
+    assert marks[:11] == [1000, 1500, 2000, 2500, 3000, 3500, 4000, 4500, 5040, 5645, 6322]
+    assert marks[-2] < marks[-1] == 100_000 <= marks[-2] * 1.12
+
+
+def test_an_arm_has_settings_of_its_own_for_one_task():
+    arms = {"a": {"agent": "PPO", "settings": {"gamma": 0.9}, "tasks": {"x": {"settings": {"n_steps": 8}}}}, "b": {}}
+    cells = spec.build({"env": "e", "tasks": {"x": {}, "y": {}}, "arms": arms}).cells
+    assert [cells[task, "a"].settings for task in "xy"] == [{"gamma": 0.9, "n_steps": 8}, {"gamma": 0.9}]
+    assert cells["x", "b"].settings == spec.PLAIN_SETTINGS

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from sb3_ou_explore.studies.results import CellResult
-from sb3_ou_explore.studies.statistics import estimate, interquartile_mean, p_value
-from sb3_ou_explore.studies.tables import format_metric
+from sb3_ou_explore.studies.metrics import CellResult, format_metric
+from sb3_ou_explore.studies.statistics import estimate, holm, interquartile_mean, p_value
 
 
 def test_the_interquartile_mean_drops_both_quarters():
@@ -23,6 +24,24 @@ def test_the_permutation_test_counts_splits():
     # Of the 20 ways to split six values in two, this one and its mirror image are the most extreme.
     assert p_value(np.array([1, 2, 3.0]), np.array([7, 8, 9.0])) == pytest.approx(2 / 20)
     assert p_value(np.full(20, 0.3), np.full(20, 0.1 + 0.2)) == 1
+
+
+@given(st.sampled_from([0, -200, 1e6]), st.sampled_from([1e-3, 1, 1e3]))
+def test_rounding_breaks_no_ties(offset, scale):
+    # Only three values differ from the rest, and 21 of the 252 splits put all three in the first half.
+    first = (np.array([1.24, 0.73, 0, 0, 0.2]) + offset) * scale
+    assert p_value(first, np.full(5, offset * scale)) == pytest.approx(2 * 21 / 252)
+
+
+def test_holms_correction():
+    assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+
+
+def test_a_streak_solves_and_an_unsolved_run_counts_twice():
+    settings = {"solved": 0.3, "checkpoints": [10, 20, 30, 40], "solved_streak": 2, "unsolved_factor": 2}
+    greedy, unused = np.array([[1, 0, 0.7 - 0.4, 1], [0, 1, 0, 1]]), np.zeros(2)
+    cell = CellResult(settings, [0, 1], np.tile([10, 20, 30, 40], (2, 1)), greedy, *[unused] * 4, None, [])
+    assert cell.per_seed["steps_to_solve"].tolist() == [30, 80]
 
 
 def test_the_metrics_of_a_cell():

@@ -1,10 +1,27 @@
 """Envs that worker processes import by name."""
 
 import os
+import sys
 
 import gymnasium as gym
 
+from sb3_ou_explore import run_study
 from tests.helpers import Toy
+
+QUIET = {"verbose": False, "jobs": 1}
+
+
+def one(env, out, options=QUIET, **keys):
+    """The results of a tiny study of one arm, by default a table, on ``env``."""
+    defaults = {"agent": "q-learning", "seeds": 1, "timesteps": 12, "evaluations": 1, "eval_episodes": 2}
+    return run_study(defaults | keys | {"tasks": {"t": {"env": env}}, "arms": {"a": {}}}, out=out, **options)
+
+
+def score(*args, **kwargs):
+    """That arm's final score in each run."""
+    results = one(*args, **kwargs)
+    assert not results.failures
+    return results.tasks["t"]["a"].greedy[:, -1].tolist()
 
 
 class Fragile(Toy):
@@ -15,6 +32,8 @@ class Fragile(Toy):
         self.crash = crash
 
     def reset(self, *, seed=None, options=None):
+        if seed == 1 and self.crash == "exit":
+            sys.exit()
         if seed == 1 and self.crash:
             os._exit(1)
         if seed == 1:

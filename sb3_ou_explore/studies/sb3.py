@@ -1,0 +1,187 @@
+"""The family of SB3's and sb3-contrib's algorithms, our deep agents among them."""
+
+import gc
+import inspect
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+from sb3_ou_explore import checks
+from sb3_ou_explore.exploration.masks import MaskReader, has_mask_method
+from sb3_ou_explore.studies.families import Family, Score, arguments
+from sb3_ou_explore.studies.recording import LONGEST_EPISODE, Log
+from sb3_ou_explore.studies.spec import Cell
+
+#: SB3's whole-number settings, and the least value of each.
+_COUNTS = {"gradient_steps": -1, "learning_starts": 0} | dict.fromkeys(
+    ("batch_size", "buffer_size", "n_steps", "target_update_interval", "train_freq"), 1
+)
+#: SB3's convolutions need images of this side.
+_MIN_IMAGE_SIDE = 36
+
+
+class _Finished(Exception):
+    """Ends ``learn`` from a callback, since ARS goes on when one returns False."""
+
+
+class SB3(Family):
+    FILE = "model.zip"
+
+    def __init__(self, cell: Cell) -> None:
+        if not (isinstance(cell.agent, type) and issubclass(cell.agent, BaseAlgorithm)):
+            raise ValueError(f"agent={cell.agent!r} is not valid; name an SB3 algorithm or a tabular agent.")
+        super().__init__(cell)
+        # MaskablePPO takes use_masking in learn, where it is on by default, and reads only the env's method.
+        self._always_masks = "use_masking" in inspect.signature(cell.agent.learn).parameters
+
+    def fit(self, env: gym.Env) -> gym.Env:
+        space = env.observation_space
+        if isinstance(space, spaces.Tuple):
+            env = gym.wrappers.FlattenObservation(env)
+        elif isinstance(space, spaces.Dict) and (awkward := [key for key in space if _needs_flattening(space[key])]):
+            flat = spaces.Dict(space.spaces | {key: spaces.flatten_space(space[key]) for key in awkward})
+            env = gym.wrappers.TransformObservation(env, partial(_flatten_parts, space, awkward), flat)
+        return _MasksFromInfo(env) if self._always_masks and not has_mask_method(env) else env
+
+    def settings(self, env: gym.Env) -> dict[str, Any]:
+        settings, valid = super().settings(env), arguments(self.cell.agent)
+        # SB3 does not check these, so a slip would fail, or train nothing, only once the runs are under way.
+        for name in settings.keys() & _COUNTS.keys():
+            if isinstance(settings[name], tuple):
+                checks.integer(name, settings[name][0], 1)
+            else:
+                settings[name] = checks.integer(name, settings[name], _COUNTS[name])
+        for name in settings.keys() & {"gamma", "tau"}:
+            checks.number(name, settings[name], 0, 1)
+        default = inspect.signature(self.cell.agent).parameters.get("max_grad_norm")
+        if settings.get("max_grad_norm", 0) is not None or (default and default.default is not None):
+            checks.number("max_grad_norm", settings.get("max_grad_norm", 0), 0)
+        policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
+        defaults = {key: value for key, value in {"policy": policy, "device": "cpu"}.items() if key in valid}
+        settings = defaults | settings
+        if isinstance(given := settings.get("policy"), str) and given not in self.cell.agent.policy_aliases:
+            recurrent = given.replace("Policy", "LstmPolicy")
+            settings["policy"] = recurrent if recurrent in self.cell.agent.policy_aliases else given
+        return settings
+
+    def uses_masks(self, env: gym.Env) -> bool:
+        return self._always_masks or super().uses_masks(env)
+
+    def build(self, envs: list[gym.Env], seed: int | None) -> Any:
+        settings, normalize = self.settings(envs[0]), self.cell.normalize
+        env: Any = DummyVecEnv([partial(Monitor, single) for single in envs])
+        if normalize:
+            discount = {"gamma": settings["gamma"]} if "gamma" in settings else {}
+            env = VecNormalize(env, **discount | (normalize if isinstance(normalize, dict) else {}))
+        return self.cell.agent(env=env, seed=seed, **settings)
+
+    def train(self, agent: Any, log: Log, score: Score, name: str) -> None:
+        gc.collect()  # An SB3 model and its callback refer to each other, so the last run's buffer is still held.
+        episodes, marks = self.cell.episodes, self.cell.checkpoints()[::-1]
+        longest = max(LONGEST_EPISODE, self.cell.max_episode_steps or 0)
+
+        def on_step(*_: Any) -> bool:
+            done = len(log.returns) if episodes else log.steps
+            if episodes:  # SB3's schedules follow steps / _total_timesteps; make that the share of episodes done.
+                agent._total_timesteps = agent.num_timesteps * episodes / max(done, 1e-9)
+                if log.steps - (log.ends[-1] if done else 0) > longest:
+                    raise ValueError(
+                        f"episodes cannot be reached: one lasted {longest:,} steps; set max_episode_steps."
+                    )
+            while done >= marks[-1]:
+                marks.pop()
+                if not (score() and marks):
+                    raise _Finished
+            return True
+
+        logging = {"tb_log_name": name} if agent.tensorboard_log else {"log_interval": 2**62}
+        with suppress(_Finished):
+            agent.learn(self.cell.length * (longest + 1 if episodes else 1), on_step, **logging)
+            while marks:  # ARS counts some steps twice, and so returns a little early.
+                marks.pop()
+                score()
+        if agent.tensorboard_log:
+            agent.logger.close()
+
+    def seen_by(self, agent: Any, observations: Any) -> Any:
+        normalizer = agent.get_vec_normalize_env()
+        return observations if normalizer is None else normalizer.normalize_obs(observations)
+
+    def record(self, agent: Any, figures: dict[str, float]) -> None:
+        if agent.tensorboard_log:
+            for name, value in figures.items():
+                agent.logger.record(name, value)
+            agent.logger.dump(agent.num_timesteps)
+
+    def save(self, agent: Any, path: Path) -> None:
+        """The file holds VecNormalize's statistics too, in a policy that applies them by itself."""
+        policy_class, normalizer = agent.policy_class, agent.get_vec_normalize_env()
+        if normalizer is not None and normalizer.norm_obs:
+            moments = normalizer.obs_rms if isinstance(normalizer.obs_rms, dict) else {None: normalizer.obs_rms}
+            scales = {key: (each.mean, np.sqrt(each.var + normalizer.epsilon)) for key, each in moments.items()}
+            agent.policy_class = partial(normalizing_policy, policy_class, scales, normalizer.clip_obs)
+        try:
+            agent.save(path)
+        finally:
+            agent.policy_class = policy_class
+
+    def load(self, path: Path, **kwargs: Any) -> Any:
+        return super().load(path, **{"device": "cpu", "tensorboard_log": None} | kwargs)
+
+
+def normalizing_policy(policy_class: Any, scales: dict[Any, Any], clip: float, /, *args: Any, **kwargs: Any) -> Any:
+    """Build a policy that standardises its inputs with fixed statistics. Saved models refer to it by this name."""
+    policy = policy_class(*args, **kwargs)
+    for module in policy.modules():
+        if isinstance(module, BaseFeaturesExtractor):
+            module.register_forward_pre_hook(partial(_standardised, scales, clip))
+    return policy
+
+
+def _standardised(scales: dict[Any, Any], clip: float, _: Any, inputs: tuple[Any]) -> Any:
+    parts = dict(inputs[0]) if isinstance(inputs[0], dict) else {None: inputs[0]}
+    for key, scale in scales.items():
+        mean, deviation = (th.as_tensor(values, device=parts[key].device) for values in scale)
+        parts[key] = ((parts[key] - mean) / deviation).clamp(-clip, clip).float()
+    return (parts.get(None, parts),)
+
+
+def _needs_flattening(part: gym.Space) -> bool:
+    """SB3 takes no nested part of a Dict, and sends each array of bytes with three axes through convolutions."""
+    if isinstance(part, spaces.Dict | spaces.Tuple):
+        return True
+    return is_image_space(part) and sorted(part.shape or ())[1] < _MIN_IMAGE_SIDE
+
+
+def _flatten_parts(space: spaces.Dict, keys: list[str], observation: dict[str, Any]) -> dict[str, Any]:
+    return observation | {key: spaces.flatten(space[key], observation[key]) for key in keys}
+
+
+class _MasksFromInfo(gym.Wrapper):
+    """Offers ``info["action_mask"]`` as ``action_masks()``."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self._reader = MaskReader(env, int(getattr(env.action_space, "n", 0)))
+
+    def reset(self, **kwargs: Any) -> Any:
+        observation, self._info = self.env.reset(**kwargs)
+        return observation, self._info
+
+    def step(self, action: Any) -> Any:
+        result = *_, self._info = self.env.step(action)
+        return result
+
+    def action_masks(self) -> np.ndarray:
+        return self._reader.read(self._info)

@@ -1,0 +1,152 @@
+"""A run is reused only if the same settings, code and data would make it again."""
+
+import importlib
+import sqlite3
+import sys
+from contextlib import closing
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pytest
+
+from sb3_ou_explore import Results
+from sb3_ou_explore.studies import planning, spec
+from tests.studies.toys import one, score
+
+pytestmark = pytest.mark.usefixtures("no_plots")
+ENV = """
+import functools, json, os, sqlite3, threading, types
+import gymnasium as gym, numba, numpy as np
+{}
+class Env(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(2)
+    def reset(self, *, seed=None, options=None): return 0, {{}}
+    def step(self, action): return 0, float(pay(0)), True, False, {{}}
+"""
+#: Each pays 17, and is then edited.
+HELPERS = [
+    "@functools.lru_cache\ndef pay(_): return 17",
+    "pay = np.vectorize(lambda _: 17)",
+    "@numba.njit\ndef pay(_): return 17",
+    "holder = types.SimpleNamespace(f=lambda: 17, lock=threading.Lock())\ndef pay(_): return holder.f()",
+    "import torch\nT = torch.tensor([17.0])\ndef pay(_): return T[0]",
+    "config = types.ModuleType('config')\nconfig.PAY = 17\ndef pay(_): return config.PAY",
+    "class Pay:\n    _N = 17\n    n = property(lambda self: self._N)\ndef pay(_): return Pay().n",
+    "pay = functools.partial(lambda _, k=17: k)",
+    "rng, other = np.random.default_rng(17), np.random.default_rng()\ndef pay(_): return rng.random() + other.random()",
+    "os.environ['TEST_PAY'] = '17'\ndef pay(_): return os.environ['TEST_PAY']",
+]
+
+
+def keys(env, *arms):
+    study = {"agent": "q-learning", "tasks": {"t": {"env": env}}, "arms": dict(zip("abc", arms or [{}], strict=False))}
+    return [entry["key"] for entry in planning.prepare(spec.build(study))[0]["cells"]]
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    """Writes the user's modules."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield lambda name, text: ((tmp_path / f"{name}.py").write_text(text), importlib.invalidate_caches())
+    for path in tmp_path.glob("*.py"):
+        sys.modules.pop(path.stem, None)
+
+
+@pytest.mark.parametrize("helper", HELPERS)
+def test_a_notebooks_key_follows_edits_and_nothing_else(helper, monkeypatch):
+    def key(source):
+        names = {"__name__": "__main__"}
+        exec(source, names)
+        return keys(names["Env"])
+
+    monkeypatch.setenv("TEST_PAY", "")
+    source = ENV.format(helper)
+    assert key(source) == key("\n\n" + source) != key(source.replace("17", "500"))
+
+
+def test_equal_fields_of_other_classes_are_other_settings():
+    def schedules(kind):
+        class Constant(kind):
+            def __call__(self, _):
+                return self.rate
+
+        class Decay(kind):
+            def __call__(self, remaining):
+                return self.rate * remaining
+
+        return [{"settings": {"epsilon": each(0.9)}} for each in (Constant, Decay, Constant)]
+
+    @dataclass
+    class Fields:
+        rate: float
+
+    class Row(NamedTuple):
+        rate: float
+
+    for kind in (Fields, Row):
+        constant, decay, again = keys("ChainWorld-v0", *schedules(kind))
+        assert constant == again != decay
+
+
+def test_a_cluster_runs_the_code_that_the_key_names_or_refuses(write, tmp_path, cluster):
+    options = {"verbose": False, "cluster": cluster.scheduler_address}
+    (tmp_path / "there").mkdir()
+    with cluster.get_client() as client:
+        client.run(exec, f"import sys; sys.path.insert(0, {str(tmp_path / 'there')!r})")
+    for name in ("mine", "there/mine"):
+        write(name, ENV.format(HELPERS[0]))
+    assert score("mine:Env", "out", options) == [17]
+    write("mine", ENV.format(HELPERS[0].replace("17", "500")))
+    with pytest.raises(ValueError, match=r"mine\.py has changed since it was imported"):
+        one("mine:Env", "out", options)
+    importlib.reload(sys.modules["mine"])
+    assert "differs between this process and its worker" in one("mine:Env", "out", options).failures[0]
+    write("there/mine", ENV.format(HELPERS[0].replace("17", "500")))
+    assert score("mine:Env", "out", options) == [500]
+
+
+def test_a_value_set_in_this_process_reaches_the_runs(write, capsys):
+    write("mine", ENV.format("PAY = 1\ndef pay(_): return PAY"))
+    importlib.import_module("mine").PAY = 500
+    assert score("mine:Env", "out", {"verbose": False, "jobs": 2}) == [500]
+    assert "since mine.PAY differs" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("statement", ["import later", "later = __import__('la' + 'ter'.lower())"])
+def test_a_module_that_is_imported_late_counts(statement, write):
+    write("mine", ENV.format(f"def pay(_):\n    {statement}\n    return later.PAY"))
+    for pay in (1, 500):
+        write("later", f"PAY = {pay}")
+        sys.modules.pop("later", None)
+        assert score("mine:Env", "out") == [pay]
+    assert one("mine:Env", "out").notes == ["Reused 1 of 1 runs."]
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        "json.load(open('prices' + '.json'.lower()))",
+        "sqlite3.connect('prices' + '.db'.lower()).execute('select * from t').fetchone()[0]",
+        "os.listdir('prices')[0]",
+    ],
+)
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_changed_data_gets_new_runs_and_the_old_report_stays(reader, write, tmp_path):
+    def with_price(price):
+        (tmp_path / "prices.json").write_text(str(price))
+        (tmp_path / "prices.db").unlink(missing_ok=True)
+        with closing(sqlite3.connect("prices.db")) as database:
+            database.execute(f"create table t as select {price}")
+        next((tmp_path / "prices").iterdir()).rename(f"prices/{price}")
+        results = one("mine:Env", "out", seeds=2)
+        return results.tasks["t"]["a"].greedy.tolist(), results.settings["reused"], results.folder
+
+    (tmp_path / "prices").mkdir()
+    (tmp_path / "prices/0").touch()
+    write("mine", ENV.format(f"def pay(_):\n    print(1, file=open('log.txt', 'a'))\n    return {reader}"))
+    first, *later = map(with_price, (1, 1, 500, 500, 1))
+    assert [each[:2] for each in later] == [([[1], [1]], 2), ([[500], [500]], 0), ([[500], [500]], 2), ([[1], [1]], 2)]
+    assert Results(first[2]).tasks["t"]["a"].greedy.tolist() == first[0] == [[1], [1]]
+    assert Results(later[1][2]).tasks["t"]["a"].greedy.tolist() == [[500], [500]]
