@@ -1,47 +1,125 @@
-"""The ``sb3-ou-zoo`` command: rl-zoo3's train, enjoy and search, with ``oudqn`` and ``ouqrdqn`` added.
+"""The ``sb3-ou-zoo`` command: rl-zoo3's train, enjoy and search, with ``oudqn``, ``ouqrdqn`` and ``scoutdqn`` added.
 
 The zoo checks ``--algo`` before it imports ``--gym-packages``, so a plug-in module could not add an algorithm.
 """
 
 import sys
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import sb3_ou_explore
+
+_CLASSES = {"oudqn": "OUDQN", "ouqrdqn": "OUQRDQN", "scoutdqn": "ScoutDQN"}
 _PARENTS = {"oudqn": "dqn", "ouqrdqn": "qrdqn"}
+#: The rules that a search tries, and the range of ``ou``'s θ, which is from long holds to almost none.
+SEARCHED_RULES, THETAS = ["ou", "ez", "white"], (0.003, 1.0)
 
 
 def register(*, for_enjoy: bool = False) -> None:
-    """Add both algorithms to the zoo's tables, with their parents' settings and search spaces."""
+    """Add our algorithms to the zoo's tables, with settings and search spaces."""
     import rl_zoo3
-    from rl_zoo3.exp_manager import ExperimentManager
     from rl_zoo3.hyperparams_opt import HYPERPARAMS_CONVERTER, HYPERPARAMS_SAMPLER
 
-    from sb3_ou_explore.deep.algorithms import OUDQN, OUQRDQN
-
-    rl_zoo3.ALGOS.update(oudqn=OUDQN, ouqrdqn=OUQRDQN)
+    for name, class_name in _CLASSES.items():
+        rl_zoo3.ALGOS[name] = getattr(sb3_ou_explore, class_name)
     for name, parent in _PARENTS.items():
-        if for_enjoy:  # The zoo spares the replay buffer's memory only for the algorithms that it lists by name.
-            load = partial(rl_zoo3.ALGOS[name].load, buffer_size=1, optimize_memory_usage=False)
-            rl_zoo3.ALGOS[name] = SimpleNamespace(load=load)  # type: ignore[assignment]
-        HYPERPARAMS_SAMPLER[name] = HYPERPARAMS_SAMPLER[parent]
-        HYPERPARAMS_CONVERTER[name] = HYPERPARAMS_CONVERTER[parent]
+        HYPERPARAMS_SAMPLER[name] = partial(_sample_with_rule, HYPERPARAMS_SAMPLER[parent])
+        HYPERPARAMS_CONVERTER[name] = partial(_convert_with_rule, HYPERPARAMS_CONVERTER[parent])  # type: ignore[assignment]
+    HYPERPARAMS_SAMPLER["scoutdqn"], HYPERPARAMS_CONVERTER["scoutdqn"] = _sample_scout, dict  # type: ignore[assignment]
+    vars(import_module("rl_zoo3.train"))["ExperimentManager"] = _manager()
+    vars(import_module("stable_baselines3.common.callbacks"))["evaluate_policy"] = _evaluate
+    if for_enjoy:
+        _prepare_enjoy(rl_zoo3)
 
-    class Manager(ExperimentManager):
+
+def _manager() -> type:
+    from gymnasium import spaces
+    from rl_zoo3 import exp_manager
+    from stable_baselines3.common.preprocessing import is_image_space
+
+    class Manager(exp_manager.ExperimentManager):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             super().__init__(*args, **kwargs)
-            if self.algo in _PARENTS and not kwargs.get("config"):
-                self.config = str(Path(self.config).with_stem(_PARENTS[self.algo]))
+            if self.algo in _CLASSES and not kwargs.get("config"):
+                own = Path(__file__).with_name(f"{self.algo}.yml")
+                self.config = str(Path(self.config).with_stem(_PARENTS[self.algo]) if self.algo in _PARENTS else own)
 
-    vars(import_module("rl_zoo3.train"))["ExperimentManager"] = Manager
+        def _preprocess_hyperparams(self, hyperparams: dict[str, Any]) -> Any:
+            if isinstance(text := hyperparams.get("exploration_kwargs"), str):
+                hyperparams["exploration_kwargs"] = eval(text, vars(exp_manager))  # As the zoo reads policy_kwargs.
+            if self.algo in _CLASSES:
+                hyperparams.setdefault("policy", "")
+            return super()._preprocess_hyperparams(hyperparams)
+
+        def _preprocess_action_noise(self, hyperparams: dict[str, Any], saved: dict[str, Any], env: Any) -> Any:  # type: ignore[override]
+            if hyperparams.get("policy") == "":  # This is the zoo's first step that knows the env.
+                space = env.observation_space
+                kind = "MultiInput" if isinstance(space, spaces.Dict) else "Mlp"
+                hyperparams["policy"] = f"{'Cnn' if is_image_space(space) and space.shape[1] >= 36 else kind}Policy"
+            return super()._preprocess_action_noise(hyperparams, saved, env)
+
+    return Manager
+
+
+def _sample_with_rule(sample: Callable[..., dict[str, Any]], trial: Any, *args: Any) -> dict[str, Any]:
+    rule = {"exploration": trial.suggest_categorical("exploration", SEARCHED_RULES)}
+    if rule["exploration"] == "ou":
+        rule["theta"] = trial.suggest_float("theta", *THETAS, log=True)
+    return _convert_with_rule(dict, sample(trial, *args) | rule)
+
+
+def _convert_with_rule(convert: Callable[..., dict[str, Any]], sampled: dict[str, Any]) -> dict[str, Any]:
+    settings = convert(sampled)
+    if "exploration" in settings:
+        settings["exploration_kwargs"] = {"theta": settings.pop("theta")} if "theta" in settings else None
+    return settings
+
+
+def _sample_scout(trial: Any, *_: Any) -> dict[str, Any]:
+    return {
+        "learning_rate": trial.suggest_float("learning_rate", 1e-4, 3e-3, log=True),
+        "gamma": trial.suggest_categorical("gamma", [0.9, 0.97, 0.99, 0.997]),
+        "batch_size": trial.suggest_categorical("batch_size", [32, 64, 128, 256]),
+    }
+
+
+def _evaluate(model: Any, *args: Any, **kwargs: Any) -> Any:
+    """The zoo's callbacks know nothing of masks."""
+    package = "sb3_contrib.common.maskable" if getattr(model, "use_masking", False) else "stable_baselines3.common"
+    return import_module(f"{package}.evaluation").evaluate_policy(model, *args, **kwargs)
+
+
+def _prepare_enjoy(zoo: Any) -> None:
+    from sb3_contrib.common.maskable.utils import get_action_masks
+
+    envs = []
+
+    def create_test_env(*args: Any, **kwargs: Any) -> Any:
+        envs.append(zoo.create_test_env(*args, **kwargs))
+        return envs[-1]
+
+    def load(algorithm: Any, *args: Any, **kwargs: Any) -> Any:
+        # The zoo spares the replay buffer's memory only for the algorithms that it lists by name.
+        model = algorithm.load(*args, **kwargs | {"buffer_size": 1, "optimize_memory_usage": False})
+        if model.use_masking:
+            predict = model.predict
+            model.predict = lambda *args, **kwargs: predict(*args, **kwargs, action_masks=get_action_masks(envs[-1]))
+        return model
+
+    vars(import_module("rl_zoo3.enjoy"))["create_test_env"] = create_test_env
+    for name in _CLASSES:
+        zoo.ALGOS[name] = SimpleNamespace(load=partial(load, zoo.ALGOS[name]))
 
 
 def main() -> int:
     """Run ``sb3-ou-zoo train ...`` or ``sb3-ou-zoo enjoy ...`` with the zoo's own options."""
     if sys.argv[1:2] not in (["train"], ["enjoy"]):
-        print("usage: sb3-ou-zoo {train,enjoy} --algo {oudqn,ouqrdqn,...} [the zoo's options]", file=sys.stderr)
+        usage = f"usage: sb3-ou-zoo {{train,enjoy}} --algo {{{','.join(_CLASSES)},...}} [the zoo's options]"
+        print(usage, file=sys.stderr)
         return 0 if sys.argv[1:2] in (["-h"], ["--help"]) else 2
     script = sys.argv.pop(1)
     try:

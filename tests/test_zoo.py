@@ -2,34 +2,63 @@
 
 import json
 import zipfile
+from pathlib import Path
 
+import optuna
+import pytest
+import yaml
+
+from sb3_ou_explore import zoo
 from sb3_ou_explore.studies import spec
 from tests.helpers import python
 
 SCRIPT = """
 import sys
+sys.path.append(sys.argv[1])
 from sb3_ou_explore import QLearning, zoo
-common = "--env CartPole-v1 --seed 0 --num-threads 1 -f logs"
+import tests.studies.toys
+
+def run(command, algo, env="CartPole-v1"):
+    sys.argv = ["sb3-ou-zoo", *f"{command} --algo {algo} --env {env} --seed 0 --num-threads 1 -f logs".split()]
+    assert zoo.main() == 0
+
+SEARCH = "train -n 200 -optimize --n-trials 1 --n-evaluations 1 --eval-episodes 1 --sampler random"
 for algo in ("oudqn", "ouqrdqn"):
-    for command in (
-        "train -n 1100 --eval-freq -1 -params exploration:'ez' gradient_steps:2",
-        "enjoy -n 50 --no-render",
-        "train -n 200 -optimize --n-trials 1 --n-evaluations 1 --eval-episodes 1 --sampler random",
-    ):
-        sys.argv = ["sb3-ou-zoo", *f"{command} --algo {algo} {common}".split()]
-        assert zoo.main() == 0
-        if command.startswith("enjoy"):
-            model = sys.modules["rl_zoo3"].ALGOS[algo].load(f"logs/{algo}/CartPole-v1_1/CartPole-v1.zip")
-            assert model.replay_buffer.buffer_size == 1
+    run("train -n 1100 --eval-freq -1 -params exploration:'ez' gradient_steps:2", algo)
+    run("enjoy -n 50 --no-render", algo)
+    model = sys.modules["rl_zoo3"].ALGOS[algo].load(f"logs/{algo}/CartPole-v1_1/CartPole-v1.zip")
+    assert model.replay_buffer.buffer_size == 1
+    run(SEARCH, algo)
+run("train --conf-file mine.yml", "oudqn", "Acrobot-v1")
+for command in ("train -n 100 --eval-freq 50", "enjoy -n 9 --no-render", SEARCH):
+    run(command, "scoutdqn", "Jobs-v0")
 assert QLearning("Taxi-v4").why_not_compiled() is None
 """
 
 
 def test_train_enjoy_and_search(tmp_path):
-    output = python(SCRIPT, cwd=tmp_path)
-    assert output.count("Number of finished trials:  1") == 2
-    assert "Episode Reward" in output
+    def saved(algo, env):
+        return json.loads(zipfile.ZipFile(tmp_path / f"logs/{algo}/{env}_1/{env}.zip").read("data"))
+
+    settings = {"policy": "MlpPolicy", "n_timesteps": 10, "exploration_kwargs": "dict(theta=0.05)"}
+    (tmp_path / "mine.yml").write_text(yaml.dump({"Acrobot-v1": settings}))
+    output = python(SCRIPT, Path(__file__).parents[1], cwd=tmp_path)
+    assert output.count("Number of finished trials:  1") == 3
+    assert output.count("    exploration: ") == 2
+    assert "Episode Reward: 6.00" in output
+    rate = spec.read("deep-zoo")["tasks"]["CartPole"]["settings"]["learning_rate"]
     for algo in ("oudqn", "ouqrdqn"):
-        saved = json.loads(zipfile.ZipFile(tmp_path / f"logs/{algo}/CartPole-v1_1/CartPole-v1.zip").read("data"))
-        assert saved["exploration"] == "ez"
-        assert saved["learning_rate"]["val"] == spec.read("deep-zoo")["tasks"]["CartPole"]["settings"]["learning_rate"]
+        assert (saved(algo, "CartPole-v1")["exploration"], saved(algo, "CartPole-v1")["learning_rate"]["val"]) == (
+            "ez",
+            rate,
+        )
+    assert saved("oudqn", "Acrobot-v1")["exploration_kwargs"] == {"theta": 0.05}
+
+
+@pytest.mark.parametrize(
+    "params, kwargs", [({"exploration": "ou", "theta": 0.1}, {"theta": 0.1}), ({"exploration": "ez"}, None)]
+)
+def test_a_trial_and_its_stored_values_give_the_same_rule(params, kwargs):
+    expected = {"exploration": params["exploration"], "exploration_kwargs": kwargs}
+    assert zoo._sample_with_rule(lambda _: {}, optuna.trial.FixedTrial(params)) == expected
+    assert zoo._convert_with_rule(dict, params) == expected

@@ -19,7 +19,7 @@ def arms(agent: str, settings: dict[str, Any], add: list[Any]) -> dict[str, dict
     found = {str(getattr(rule, "__name__", rule)): first}
     for name in ("white", "ez"):
         found.setdefault(name, {"agent": agent, "settings": shared | {"exploration": name}})
-    for given in ["UCBQ", *add] if tabular else add:
+    for given in ["UCBQ" if tabular else "ScoutDQN", *add]:
         if given == agent and not tabular:
             raise ValueError(
                 f"add has {given!r}, our own agent, which is compared anyway; for stock's write {given.upper()!r}."

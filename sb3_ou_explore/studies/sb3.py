@@ -9,17 +9,16 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from sb3_ou_explore import checks
 from sb3_ou_explore.exploration.masks import MaskReader, has_mask_method
 from sb3_ou_explore.studies.families import Family, Score, arguments
+from sb3_ou_explore.studies.normalizing import with_statistics
 from sb3_ou_explore.studies.recording import LONGEST_EPISODE, Log
 from sb3_ou_explore.studies.spec import Cell
 
@@ -128,9 +127,7 @@ class SB3(Family):
         """The file holds VecNormalize's statistics too, in a policy that applies them by itself."""
         policy_class, normalizer = agent.policy_class, agent.get_vec_normalize_env()
         if normalizer is not None and normalizer.norm_obs:
-            moments = normalizer.obs_rms if isinstance(normalizer.obs_rms, dict) else {None: normalizer.obs_rms}
-            scales = {key: (each.mean, np.sqrt(each.var + normalizer.epsilon)) for key, each in moments.items()}
-            agent.policy_class = partial(normalizing_policy, policy_class, scales, normalizer.clip_obs)
+            agent.policy_class = with_statistics(policy_class, normalizer)
         try:
             agent.save(path)
         finally:
@@ -138,23 +135,6 @@ class SB3(Family):
 
     def load(self, path: Path, **kwargs: Any) -> Any:
         return super().load(path, **{"device": "cpu", "tensorboard_log": None} | kwargs)
-
-
-def normalizing_policy(policy_class: Any, scales: dict[Any, Any], clip: float, /, *args: Any, **kwargs: Any) -> Any:
-    """Build a policy that standardises its inputs with fixed statistics. Saved models refer to it by this name."""
-    policy = policy_class(*args, **kwargs)
-    for module in policy.modules():
-        if isinstance(module, BaseFeaturesExtractor):
-            module.register_forward_pre_hook(partial(_standardised, scales, clip))
-    return policy
-
-
-def _standardised(scales: dict[Any, Any], clip: float, _: Any, inputs: tuple[Any]) -> Any:
-    parts = dict(inputs[0]) if isinstance(inputs[0], dict) else {None: inputs[0]}
-    for key, scale in scales.items():
-        mean, deviation = (th.as_tensor(values, device=parts[key].device) for values in scale)
-        parts[key] = ((parts[key] - mean) / deviation).clamp(-clip, clip).float()
-    return (parts.get(None, parts),)
 
 
 def _needs_flattening(part: gym.Space) -> bool:

@@ -15,7 +15,7 @@ from sb3_ou_explore import OUDQN, QLearning, Results, compare, run_study
 from sb3_ou_explore.studies import advice, building, families, sb3, zoo_settings
 from sb3_ou_explore.studies.spec import Cell
 from tests.helpers import Sticky, Toy
-from tests.studies.toys import QUIET, one, score
+from tests.studies.toys import QUIET, Jobs, JobsWithMethod, one, score
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 SHORT = {"n_steps": 8, "batch_size": 8, "n_epochs": 1}
@@ -28,27 +28,6 @@ class Mine(OUDQN):
 
     def predict(self, observation, *args, **kwargs):
         return np.full(len(observation), self.pick), None
-
-
-class Jobs(gym.Env):
-    """Each of four jobs may be taken once, and pays its number."""
-
-    observation_space, action_space = spaces.MultiBinary(4), spaces.Discrete(4)
-    free = np.ones(4, np.int8)
-
-    def reset(self, *, seed=None, options=None):
-        self.free = np.ones(4, np.int8)
-        return self.free, {"action_mask": self.free}
-
-    def step(self, action):
-        assert self.free[action], "illegal"
-        self.free[action] = 0
-        return self.free, float(action), not self.free.any(), False, {"action_mask": self.free}
-
-
-class JobsWithMethod(Jobs):
-    def action_masks(self):
-        return self.free
 
 
 def test_names():
@@ -78,11 +57,11 @@ def test_a_recurrent_policy_is_scored_with_its_memory(tmp_path, monkeypatch):
 
     monkeypatch.setattr(agent, "predict", predict)
     assert score("ChainWorld-v0", tmp_path, agent=agent, settings=SHORT) == [4]
-    assert calls[-3:] == [(None, [True] * 2), (1, [False] * 2), (2, [False] * 2)]
+    assert calls[1:4] == [(None, [True] * 2), (1, [False] * 2), (2, [False] * 2)]
 
 
 @pytest.mark.parametrize("env", [Jobs, JobsWithMethod])
-@pytest.mark.parametrize("agent", ["q-learning", "ucbq", "dqn", "MaskablePPO"])
+@pytest.mark.parametrize("agent", ["q-learning", "ucbq", "dqn", "scoutdqn", "MaskablePPO"])
 def test_no_illegal_action_is_taken(agent, env, tmp_path):
     settings = SHORT if agent == "MaskablePPO" else {"use_masking": True} if env is Jobs else {}
     assert score(env, tmp_path, agent=agent, settings=settings) == [6]
@@ -92,7 +71,8 @@ def test_no_illegal_action_is_taken(agent, env, tmp_path):
 def test_exact_values_keep_to_taxis_masks(agent, tmp_path):
     results = one("Taxi-v4", tmp_path, agent=agent, settings={"use_masking": True}, max_episode_steps=5)
     model, env, returns = results.best_model(), gym.make("Taxi-v4").unwrapped, []
-    for env.s in np.flatnonzero(env.initial_state_distrib):
+    for start in np.flatnonzero(env.initial_state_distrib):
+        env.s = start
         returns.append(0)
         for _ in range(5):
             action = model.predict(env.s, deterministic=True, action_masks=env.action_mask(env.s))[0]
@@ -122,11 +102,11 @@ def test_frames_are_stacked_as_in_sb3():
     assert ours.step(0)[0].tolist() == theirs.step([0])[0][0].tolist()
 
 
-@pytest.mark.parametrize("agent, nested", [("PPO", True), ("dqn", False), ("ARS", False)])
+@pytest.mark.parametrize("agent, nested", [("PPO", True), ("scoutdqn", False), ("ARS", False)])
 def test_a_saved_model_holds_its_normalisation(agent, nested, tmp_path):
     box = spaces.Box(1000, 1001, (3,))
     space = spaces.Dict(x=box, n=spaces.Discrete(2)) if nested else box
-    settings = {"PPO": SHORT, "dqn": {}, "ARS": {"zero_policy": False, "n_delta": 1}}[agent]
+    settings = {"PPO": SHORT, "scoutdqn": {"learning_starts": 0}, "ARS": {"zero_policy": False, "n_delta": 1}}[agent]
     normalize = {"norm_obs_keys": ["x"]} if nested else True
     family = sb3.SB3(building.resolve(Cell(Toy, agent=agent, settings=settings, normalize=normalize)))
     trained = family.build([Toy(space)], 0).learn(16)

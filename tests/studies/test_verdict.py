@@ -16,8 +16,9 @@ def arm(curve, seeds=6, best=0.0, noise=0.0, starts=0):
     """Runs that score ``curve`` at steps 10, 20, 30 and 40, from 0 before training. A return of 10 solves."""
     settings = {"solved": 10, "checkpoints": [10, 20, 30, 40], "settings": {}, "learning_starts": starts}
     steps, zeros = np.tile([10, 20, 30, 40], (seeds, 1)), np.zeros(seeds)
-    greedy = np.add(curve, noise * np.linspace(-1, 1, seeds)[:, None])
-    extra = {"seconds": steps / 100, "cells": steps, "untrained": zeros, "best_return": zeros + best}
+    spread = noise * np.linspace(-1, 1, seeds)
+    greedy = np.add(curve, spread[:, None])
+    extra = {"seconds": steps / 100, "cells": steps, "untrained": -spread, "best_return": zeros + best}
     return CellResult(settings, [*range(seeds)], steps, greedy, *[zeros] * 4, None, [], **extra, best_step=zeros + 7)
 
 

@@ -4,6 +4,8 @@ import os
 import sys
 
 import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
 
 from sb3_ou_explore import run_study
 from tests.helpers import Toy
@@ -41,4 +43,26 @@ class Fragile(Toy):
         return super().reset(seed=seed)
 
 
+class Jobs(gym.Env):
+    """Each of four jobs may be taken once, and pays its number."""
+
+    observation_space, action_space = spaces.MultiBinary(4), spaces.Discrete(4)
+    free = np.ones(4, np.int8)
+
+    def reset(self, *, seed=None, options=None):
+        self.free = np.ones(4, np.int8)
+        return self.free, {"action_mask": self.free}
+
+    def step(self, action):
+        assert self.free[action], "illegal"
+        self.free[action] = 0
+        return self.free, float(action), not self.free.any(), False, {"action_mask": self.free}
+
+
+class JobsWithMethod(Jobs):
+    def action_masks(self):
+        return self.free
+
+
 gym.register("Fragile-v0", Fragile)
+gym.register("Jobs-v0", JobsWithMethod)

@@ -1,0 +1,11 @@
+# rl-zoo3's settings for ScoutDQN, which needs no tuning for an env. The policy follows from the observations.
+default:
+  n_timesteps: !!float 1e5
+
+atari:
+  env_wrapper:
+    - stable_baselines3.common.atari_wrappers.AtariWrapper
+  frame_stack: 4
+  n_timesteps: !!float 1e6
+  buffer_size: 100000
+  train_freq: 4

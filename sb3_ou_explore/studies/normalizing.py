@@ -1,0 +1,44 @@
+"""A policy that applies VecNormalize's statistics by itself, so that one file is the whole model.
+
+Saved models refer to :class:`Normalizing` by its name and module.
+"""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch as th
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import VecNormalize
+
+from sb3_ou_explore.deep.scaling import Scaling
+
+
+class Normalizing(BasePolicy):
+    """Goes before a policy class."""
+
+    #: The mean and the deviation of each key of a Dict observation, or under None of any other.
+    scales: ClassVar[dict[str | None, tuple[np.ndarray, np.ndarray]]]
+    clip: ClassVar[float]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        first = Scaling if any(isinstance(module, Scaling) for module in self.modules()) else BaseFeaturesExtractor
+        for module in self.modules():
+            if isinstance(module, first):
+                module.register_forward_pre_hook(self._standardised)
+
+    @classmethod
+    def _standardised(cls, _: Any, inputs: tuple[Any]) -> Any:
+        parts = dict(inputs[0]) if isinstance(inputs[0], dict) else {None: inputs[0]}
+        for key, scale in cls.scales.items():
+            mean, deviation = (th.as_tensor(values, device=parts[key].device) for values in scale)
+            parts[key] = ((parts[key] - mean) / deviation).clamp(-cls.clip, cls.clip).float()
+        return (parts.get(None, parts),)
+
+
+def with_statistics(policy_class: type, normalizer: VecNormalize) -> type:
+    """A subclass that takes observations as they are before ``normalizer``."""
+    moments: Any = normalizer.obs_rms if isinstance(normalizer.obs_rms, dict) else {None: normalizer.obs_rms}
+    scales = {key: (each.mean, np.sqrt(each.var + normalizer.epsilon)) for key, each in moments.items()}
+    return type(policy_class.__name__, (Normalizing, policy_class), {"scales": scales, "clip": normalizer.clip_obs})
