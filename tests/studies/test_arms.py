@@ -8,6 +8,7 @@ import pytest
 from gymnasium import spaces
 from PIL import Image
 from stable_baselines3 import PPO
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -112,10 +113,18 @@ def test_a_saved_model_holds_its_normalisation(agent, nested, tmp_path):
     trained = family.build([Toy(space)], 0).learn(16)
     family.save(trained, tmp_path / "model.zip")
     observations = DummyVecEnv([lambda: Toy(space)] * 50).reset()
-    right = trained.predict(trained.env.normalize_obs(observations), deterministic=True)[0].tolist()
-    loaded = type(trained).load(tmp_path / "model.zip")
-    assert loaded.predict(observations, deterministic=True)[0].tolist() == right
-    assert trained.predict(observations, deterministic=True)[0].tolist() != right
+
+    def features(model, inputs):
+        seen = []
+        extractor = next(module for module in model.policy.modules() if isinstance(module, BaseFeaturesExtractor))
+        extractor.register_forward_hook(lambda *args: seen.append(args[-1]))
+        model.predict(inputs, deterministic=True)
+        return seen[0]
+
+    right = features(trained, trained.env.normalize_obs(observations))
+    type(trained).load(tmp_path / "model.zip").save(tmp_path / "again.zip")
+    np.testing.assert_allclose(features(type(trained).load(tmp_path / "again.zip"), observations), right, atol=1e-4)
+    assert not np.allclose(features(trained, observations), right, atol=1)
 
 
 def test_the_best_env_has_the_training_statistics(tmp_path):
