@@ -38,6 +38,7 @@ def code_lines(results: Results, task: str) -> list[str]:
     if entry["plain_settings"] and module != "__main__" and name.isidentifier():
         package = module.partition(".")[0]
         imports += [f"from {package if package in _PACKAGES else module} import {name}"]
+        imports = [f"{imports[0]}, {name}"] if package == _PACKAGES[0] else imports
         settings, env = ast.literal_eval(entry["plain_settings"]), f"results.best_env({choice})"
         if entry["plain_env"]:
             imports.insert(0, "import gymnasium as gym")

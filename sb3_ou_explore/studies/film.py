@@ -2,11 +2,13 @@
 
 import inspect
 import io
+import os
 import pickle
 import warnings
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
@@ -21,6 +23,8 @@ from sb3_ou_explore.studies.spec import Cell
 MAX_STEPS, MAX_FRAMES, MAX_PIXELS = 1000, 80, 360
 #: Milliseconds: the longest and the shortest that a frame shows, the whole episode at most, and the last frame.
 SLOWEST, FASTEST, WHOLE, LAST = 250, 20, 8000, 1000
+#: pygame would look for a screen and a loudspeaker, and complain on a server.
+_NO_SCREEN = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "PYGAME_HIDE_SUPPORT_PROMPT": "1"}
 
 
 def shoot(cell: Cell, files: dict[str, bytes]) -> bytes:
@@ -31,7 +35,7 @@ def shoot(cell: Cell, files: dict[str, bytes]) -> bytes:
         fps = env.unwrapped.metadata.get("render_fps") or 30
     family, maker = family_of(cell), getattr(cell.env, "func", cell.env)
     takes_mode = maker is gym.make or "render_mode" in inspect.signature(cell.env).parameters  # type: ignore[arg-type]
-    with TemporaryDirectory() as scratch, isolated(0), warnings.catch_warnings():
+    with TemporaryDirectory() as scratch, isolated(0), patch.dict(os.environ, _NO_SCREEN), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         (path := Path(scratch) / family.FILE).write_bytes(files[family.FILE])
         agent, player = family.load(path), Player(cell, **({"render_mode": "rgb_array"} if takes_mode else {}))

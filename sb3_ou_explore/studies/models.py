@@ -22,12 +22,11 @@ def recipe(folder: Path) -> tuple[Cell, list[Any]]:
 
 
 def load(folder: Path, entry: dict[str, Any], **kwargs: Any) -> Any:
-    """The model. Unless its class or its rule is the user's own, this needs none of the user's code."""
-    named = not entry["class"].startswith("__main__") and "<" not in entry["class"]
-    if (named and ":" not in str(entry["settings"].get("exploration"))) or not (folder / store.RECIPE).exists():
-        cell = Cell("none", agent=pkgutil.resolve_name(entry["class"]))
-    else:
+    """The model. Unless its class or its rule is the user's own, this works without the user's code."""
+    try:
         cell = recipe(folder)[0]
+    except (ValueError, ImportError, AttributeError):
+        cell = Cell("unknown", agent=pkgutil.resolve_name(entry["class"]))
     family = family_of(cell)
     return family.load(folder / family.FILE, **kwargs)
 

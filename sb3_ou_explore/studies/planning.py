@@ -104,7 +104,7 @@ def _tried(cell: Cell, given: Cell) -> tuple[dict[str, Any], list[type], Any]:
     facts = {
         "class": f"{cell.agent.__module__}:{cell.agent.__qualname__}",
         "checkpoints": cell.checkpoints(),
-        "learning_starts": getattr(agent, "learning_starts", 0),
+        "learning_starts": getattr(agent, "learning_starts", getattr(agent, "n_steps", 0) * (cell.n_envs or 1)),
         "notes": notes,
         # For the lines that train it afresh, where a few plain ones can.
         "plain_env": repr(given.env_kwargs) if plain_env and is_literal(given.env_kwargs) else None,

@@ -17,8 +17,8 @@ Files = dict[str, str | None]
 _SYSTEM = "/proc/", "/sys/", "/dev/"
 #: What these open is code, or a cache of it.
 _MACHINERY = "importlib", "_frozen_importlib", "linecache", "numba", "sb3_ou_explore.jit", "sb3_ou_explore.mirrors"
-#: This lists a TensorBoard folder to number a new log.
-_LOGS = "stable_baselines3.common.utils"
+#: This lists a TensorBoard folder to number a new log, and reads about the system for a saved model.
+_SB3_UTILS = "stable_baselines3.common.utils"
 #: A loader may read a file once and remember it, so a process blames all runs of an env for what any of them read.
 _REMEMBERED: dict[str, Files] = {}
 
@@ -90,7 +90,7 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
 def _is_machinery(frame: FrameType | None) -> bool:
     """Whether, of the callers, Python's or our own machinery comes before any code of the user's."""
     while frame and sources.is_installed(name := str(frame.f_globals.get("__name__"))):
-        if name.startswith((*_MACHINERY, sources.__name__, _LOGS)):
+        if name.startswith((*_MACHINERY, sources.__name__, _SB3_UTILS)):
             return True
         frame = frame.f_back
     return False

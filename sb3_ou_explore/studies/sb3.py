@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.preprocessing import is_image_space
@@ -17,6 +18,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from sb3_ou_explore import checks
 from sb3_ou_explore.exploration.masks import MaskReader, has_mask_method
+from sb3_ou_explore.studies.building import make_env
 from sb3_ou_explore.studies.families import Family, Score, arguments
 from sb3_ou_explore.studies.normalizing import with_statistics
 from sb3_ou_explore.studies.recording import LONGEST_EPISODE, Log
@@ -134,6 +136,8 @@ class SB3(Family):
             agent.policy_class = policy_class
 
     def load(self, path: Path, **kwargs: Any) -> Any:
+        if issubclass(self.cell.settings.get("replay_buffer_class") or object, HerReplayBuffer) and "env" not in kwargs:
+            kwargs["env"] = make_env(self.cell)  # SB3 opens no such model without one.
         return super().load(path, **{"device": "cpu", "tensorboard_log": None} | kwargs)
 
 

@@ -1,8 +1,8 @@
 """The results folder.
 
-``runs/KEY/SEED.json`` is one finished run, where KEY is a digest of everything that decides it, and ``runs/KEY/SEED/``
-holds the model of the best. ``NAME-DIGEST/`` is the report of one study, whose ``settings.json`` names the keys. So
-other settings get other files.
+``runs/KEY/SEED.json`` is one finished run, where KEY is a digest of everything that decides it, and
+``runs/KEY/best/SEED/`` holds the model of the best. ``NAME-DIGEST/`` is the report of one study, whose
+``settings.json`` names the keys. So other settings get other files.
 """
 
 import json
@@ -86,22 +86,23 @@ def merit(seed: int, run: dict[str, Any]) -> tuple[float, ...]:
 
 def kept_model(out: Path, key: str) -> tuple[Path, int, dict[str, Any]] | None:
     """The folder of the cell's kept model, with its run's seed and data."""
-    seeds = [int(file.parent.name) for file in (out / "runs" / key).glob("[0-9]*/model.*")]
+    models = out / "runs" / key / "best"
+    seeds = [int(file.parent.name) for file in models.glob("*/model.*") if file.parent.name.isdecimal()]
     runs = [(seed, run) for seed in seeds if (run := read_run(run_path(out, key, seed)))]
     best = max(runs, key=lambda pair: merit(*pair), default=None)
-    return best and (run_path(out, key, best[0]).with_suffix(""), *best)
+    return best and (models / str(best[0]), *best)
 
 
 def add_run(out: Path, key: str, seed: int, run: dict[str, Any], model: dict[str, bytes]) -> None:
     """Write a run. Its model replaces the kept one if it is better, so the disk holds one for each cell."""
-    kept, path = kept_model(out, key), run_path(out, key, seed)
-    better = model and (kept is None or merit(seed, run) >= merit(*kept[1:]))
-    for name in sorted(model, reverse=True) if better else ():  # The model last, since it marks the folder as whole.
-        write_bytes(path.with_suffix("") / name, model[name])
-    write(path, run)
-    for file in list(path.parent.glob("[0-9]*/model.*")) if better else ():
-        if file.parent != path.with_suffix(""):
-            shutil.rmtree(file.parent, ignore_errors=True)
+    kept, folder = kept_model(out, key), out / "runs" / key / "best" / str(seed)
+    if not model or (kept and merit(seed, run) < merit(*kept[1:])):
+        return write(run_path(out, key, seed), run)
+    for name in sorted(model, reverse=True):  # The model last, since it marks the folder as whole.
+        write_bytes(folder / name, model[name])
+    write(run_path(out, key, seed), run)
+    for other in set(folder.parent.iterdir()) - {folder}:
+        shutil.rmtree(other, ignore_errors=True)
 
 
 def slug(name: str) -> str:

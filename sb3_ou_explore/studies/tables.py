@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ _ROWS = {
     "best_step": "  came at step",
     "cells_seen": "distinct cells seen",
 }
-_ARMS_PER_TABLE = 3
+_ARMS_PER_TABLE = 4
 
 
 def write_csv(path: Path, header: list[str], rows: Iterable[Iterable[Any]]) -> None:
@@ -91,30 +91,33 @@ def task_table(arms: dict[str, CellResult]) -> list[list[str]]:
 
 
 def show(results: Results) -> None:
-    """Print a table for each task, then the verdicts, and how to go on with the winner."""
+    """Print each task's table and verdict, and how to go on with the winner."""
     console = Console(markup=False, highlight=False, emoji=False)
 
     def text(words: str) -> Text:  # Redirected output may have an encoding that lacks a name's letters.
         return Text(words.encode(console.encoding, "backslashreplace").decode(console.encoding))
 
     for task, arms in results.tasks.items():
-        width = _ARMS_PER_TABLE if len(arms) > _ARMS_PER_TABLE + 1 else len(arms)
+        width = math.ceil(len(arms) / math.ceil(len(arms) / _ARMS_PER_TABLE))
         for start in range(0, len(arms), width):
             some = dict(list(arms.items())[start : start + width])
-            table = Table(title=text(task), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
-            table.add_column(no_wrap=True)
-            for arm, cell in some.items():
-                table.add_column(text(f"{arm}\n{len(cell.seeds)} seeds"), justify="right", overflow="fold")
-            for label, *entries in task_table(some):
-                parts = (entry.partition(" [") for entry in entries)
-                table.add_row(
-                    label, *(Text.assemble(value, (rest and f"\n[{rest}", "dim")) for value, _, rest in parts)
-                )
-            console.print(table)
-        console.print(text("\n".join(advice.task_notes(arms))), soft_wrap=True)
-    lines = ["", advice.LEGEND, *results.verdicts, ""] if results.tasks else []
+            console.print(_table(task, some, text))
+        lines = ["", *advice.task_notes(arms), "", *results.task_verdicts[task], ""]
+        console.print(text("\n".join(lines)), soft_wrap=True)
+    lines = [advice.LEGEND, ""] if results.tasks else []
     if len(results.tasks) == 1:
         lines += [*advice.code_lines(results, *results.tasks), ""]
     page = results.folder / "report.html"
     lines += [*results.notes, f"Plots, tables and settings: {page if page.exists() else results.folder}"]
     console.print(text("\n".join(lines)), soft_wrap=True)
+
+
+def _table(task: str, arms: dict[str, CellResult], text: Callable[[str], Text]) -> Table:
+    table = Table(title=text(task), title_justify="left", box=box.SIMPLE_HEAD, padding=0, show_edge=False)
+    table.add_column(no_wrap=True)
+    for arm, cell in arms.items():
+        table.add_column(text(f"{arm}\n{len(cell.seeds)} seeds"), justify="right", overflow="fold", min_width=13)
+    for label, *entries in task_table(arms):
+        parts = (entry.replace(", ", ",").partition(" [") for entry in entries)
+        table.add_row(label, *(Text.assemble(value, (rest and f"\n[{rest}", "dim")) for value, _, rest in parts))
+    return table

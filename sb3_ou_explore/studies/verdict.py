@@ -13,6 +13,8 @@ Arms = dict[str, CellResult]
 #: Gives the command for this study with so many times the length, and with so many seeds.
 Again = Callable[[float, int | None], str]
 SIGNIFICANCE = 0.05
+#: A training episode has found something if it closes this share of the gap from the greedy return to the threshold.
+FIND = 0.05
 LONGER, SHORTER, MORE_SEEDS = 5, 0.1, 3
 
 
@@ -102,17 +104,17 @@ def _why_stuck(arm: str, cell: CellResult) -> str | None:
         return f"{arm} is stuck: no training episode ended."
     top, greedy = int(np.nanargmax(best)), cell.greedy[stuck].max(axis=1)
     episode = f"its best training episode returned {short(best[top])}, at step {short(steps[top])}"
-    better = best > greedy + ROUNDING * abs(greedy)
-    # Without a threshold, only a return that stands above the run's usual ones is a find.
-    found = better & (best > cell.training_return[stuck]) if threshold is None else reaches(best, threshold)
+    if threshold is None:  # Then only a return that stands above the run's usual ones is a find.
+        usual = np.maximum(greedy, cell.training_return[stuck])
+        found = best > usual + ROUNDING * abs(usual)
+    else:
+        found = reaches(best, threshold) | (best > greedy + FIND * abs(threshold - greedy))
     runs = f"{len(best)} run{'s' * (len(best) > 1)}"
     if found.any():
         return f"{arm} found the reward in {found.sum()} of {runs} that failed, and did not learn it: {episode}."
     if np.allclose(best, cell.training_return[stuck], ROUNDING, 0, equal_nan=True):
         return f"{arm} never found a reward in {runs}: all of a run's episodes returned the same; {episode}."
-    return (
-        f"{arm} never found a return {'above its own' if threshold is None else 'that solves it'} in {runs}: {episode}."
-    )
+    return f"{arm} never found much more than it had learned in {runs}: {episode}."
 
 
 def _next_steps(arms: Arms, order: list[str], chances: dict[tuple[str, str], float], again: Again) -> Iterator[str]:

@@ -76,8 +76,10 @@ class _Cluster(Workers):
             for job, (parcel, *args) in calls.items()
         }
         for future in self._completed(list(futures)):
-            lost = Failed(f"the cluster lost it ({future.status}); run the study again")
-            outcome = future.result() if future.status == "finished" else lost
+            try:
+                outcome = future.result()
+            except Exception as error:  # Dask has already tried other workers.
+                outcome = Failed(f"the cluster could not do it ({type(error).__name__}: {error})")
             if isinstance(outcome, Failed) and outcome.refused:
                 outcome = Failed(f"{outcome.reason}; give the cluster the same code, and pass values in env_kwargs")
             yield futures.pop(future), outcome

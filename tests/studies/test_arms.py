@@ -127,6 +127,12 @@ def test_a_saved_model_holds_its_normalisation(agent, nested, tmp_path):
     assert not np.allclose(features(trained, observations), right, atol=1)
 
 
+def test_a_model_with_hindsight_replay_opens(tmp_path):
+    keys = {"settings": {"replay_buffer_class": "stable_baselines3:HerReplayBuffer"}, "env_kwargs": {"n_bits": 3}}
+    results = one("stable_baselines3.common.envs:BitFlippingEnv", tmp_path, agent="dqn", **keys)
+    assert results.best_model().num_timesteps == 12
+
+
 def test_the_best_env_has_the_training_statistics(tmp_path):
     wrappers = [gym.wrappers.NormalizeObservation]
     env = one(lambda: Toy(spaces.Box(1000, 1001, (3,))), tmp_path, agent="dqn", wrappers=wrappers).best_env()
@@ -146,7 +152,7 @@ def test_one_model_of_each_arm_is_kept(tmp_path):
     best = results.best_model(arm="ez")
     alone = QLearning("FrozenLake-v1", exploration="ez", seed=best.seed).learn(3000)
     assert np.array_equal(best.q_table, alone.q_table)
-    shutil.rmtree(next(tmp_path.glob(f"runs/{arms['ez'].settings['key']}/*/")))
+    shutil.rmtree(next(tmp_path.glob(f"runs/{arms['ez'].settings['key']}/best/*")))
     assert np.array_equal(study().best_model(arm="ez").q_table, alone.q_table)
 
 

@@ -42,6 +42,11 @@ def test_a_clear_winner_with_steps_seconds_and_corrected_chances():
     ]
 
 
+@pytest.mark.parametrize("best, words", [(0.1, "never found much more"), (3, "found the reward in 6 of 6")])
+def test_a_find_has_to_close_some_of_the_gap(best, words):
+    assert f"a {words}" in said(a=arm([0] * 4, best=best))
+
+
 @pytest.mark.parametrize(
     "first, second, start, command",
     [
