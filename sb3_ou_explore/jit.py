@@ -139,11 +139,15 @@ def _hold(item: Any) -> Any:
     return _Held(item)
 
 
-def record(fields: Mapping[str, Any]) -> np.ndarray:
-    """An array of one record, whose numbers compiled code reads as attributes."""
-    fields = fields or {"_": 0.0}
-    dtype = np.dtype([(name, np.asarray(value).dtype) for name, value in fields.items()], align=True)
-    return np.array([tuple(fields.values())], dtype)
+def fields(**types: Any) -> np.dtype:
+    """The dtype of a record whose numbers are attributes, in compiled code and in Python."""
+    return np.dtype((np.record, np.dtype(list(types.items()), align=True)))
+
+
+def record(values: Mapping[str, Any]) -> np.ndarray:
+    """An array of one such record."""
+    values = values or {"_": 0.0}
+    return np.array([tuple(values.values())], fields(**{name: np.asarray(each).dtype for name, each in values.items()}))
 
 
 def _with_attributes(item: Any) -> Any:

@@ -45,15 +45,11 @@ class ActingMixin(TrainingMixin):
         """The observations to act from, before any ``VecNormalize``."""
         return self._last_obs if self._vec_normalize_env is None else self._last_original_obs
 
-    def _explore(self, warm_up: bool, legal: np.ndarray | None) -> tuple[np.ndarray, int]:
-        """An action or ``GREEDY`` for each env, and how many are ``GREEDY``."""
-        return self._explorer.step(self.exploration_rate, warm_up, legal)
-
     def _sample_action(
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
         legal, warm_up = self._masks.of(self.env) if self._masks else None, self.num_timesteps < learning_starts
-        actions, n_greedy = self._explore(warm_up, legal)
+        actions, n_greedy = self._explorer.step(self.exploration_rate, warm_up, legal, self._raw_observations)
         self.explored = actions != GREEDY
         is_stock = self._stock_predict and getattr(self.predict, "__func__", None) is _PREDICT
         if not (is_stock or warm_up or n_greedy == len(actions) or legal is not None):

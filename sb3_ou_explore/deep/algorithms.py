@@ -9,7 +9,8 @@ from sb3_ou_explore.deep.mixin import OUMixin
 class OUDQN(OUMixin, DQN):  # type: ignore[misc]
     """SB3's ``DQN`` with temporally correlated exploration. It takes every ``DQN`` argument, and these:
 
-    :param exploration: ``"ou"``, ``"han"``, ``"white"``, ``"ez"`` or a subclass of :class:`~sb3_ou_explore.Rule`.
+    :param exploration: ``"ou"``, ``"han"``, ``"white"``, ``"ez"``, ``"scout"`` or a subclass of
+        :class:`~sb3_ou_explore.Rule`.
     :param exploration_kwargs: The rule's arguments.
     :param reward_noise: The standard deviation of Gaussian noise on the rewards stored for learning.
     :param compiled: Use the compiled update where it computes what SB3 would. May be changed at any time.

@@ -64,7 +64,7 @@ class OUMixin(SavingMixin):
             self.device = device
             if self.verbose >= 1:
                 print(f'device="auto" picks {device}, where this model trains fastest')
-        self._explorer = Explorer(rule, int(self.action_space.n), self.n_envs, self.seed)  # type: ignore[attr-defined]
+        self._explorer = Explorer(rule, int(self.action_space.n), self.n_envs, self.seed, self.observation_space)  # type: ignore[attr-defined]
         self._noise_rng, self.explored = stream(self.seed, "reward noise"), np.zeros(self.n_envs, bool)
         super()._setup_model()
         self._prepare_buffer(self.replay_buffer)

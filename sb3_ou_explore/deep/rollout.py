@@ -77,6 +77,8 @@ class RolloutMixin(ActingMixin):
     def _after_step(self, step: Step) -> None:
         """Called once a step has been stored."""
         self._explorer.episode_starts[:] = step.ended
+        if scout := self._explorer.scout:
+            scout.take_note(step.legal, step.actions, step.next_observations, step.ended, step.time_limits)
 
     def collect_rollouts(
         self,

@@ -18,10 +18,12 @@ from sb3_ou_explore.files import atomic_write
 class SavingMixin(RolloutMixin):
     def _get_arrays(self) -> dict[str, np.ndarray]:
         """Arrays to save with the model."""
-        return {}
+        return self._explorer.scout.get_arrays() if self._explorer.scout else {}
 
     def _set_arrays(self, arrays: dict[str, np.ndarray]) -> None:
         """Take back what :meth:`_get_arrays` gave. Older models, and those of other classes, lack some or all."""
+        if self._explorer.scout:
+            self._explorer.scout.set_arrays(arrays)
 
     def save(self, path: Any, exclude: Any = None, include: Any = None) -> None:
         """As in SB3, with the rule's state. If it fails, an earlier file at ``path`` stays as it was."""

@@ -79,7 +79,7 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
         device: th.device | str = "auto",
         _init_setup_model: bool = True,
         *,
-        exploration: str | type[Rule] = "ou",
+        exploration: str | type[Rule] = "scout",
         exploration_kwargs: dict[str, Any] | None = None,
         reward_noise: float = 0.0,
         compiled: bool = True,

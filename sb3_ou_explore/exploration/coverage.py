@@ -35,7 +35,7 @@ class Coverage:
     """
 
     def __init__(self, space: Space) -> None:
-        self._parts = _parts(space, ())
+        self._parts = parts_of(space)
         size = sum(math.prod(part.shape or ()) for _, part in self._parts)
         self._capacity = min(MAX_WAITING, BATCH_NUMBERS // max(size, 1) + 1)
         self._waiting: list[Any] = []
@@ -74,8 +74,8 @@ class Coverage:
             for key in path:
                 values = [value[key] for value in values]
             bins = _bins(space, np.array(values).reshape(len(values), -1)).astype(np.uint64)
-            weights = _mixed(np.arange(1, bins.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
-            hashes = _mixed(hashes + bins @ weights + np.uint64(1))
+            weights = mixed(np.arange(1, bins.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
+            hashes = mixed(hashes + bins @ weights + np.uint64(1))
         self._waiting = []
         hashes = np.unique(hashes)
         places = np.searchsorted(self.hashes, hashes)
@@ -90,12 +90,19 @@ def copied(observation: Any) -> Any:
     return observation if isinstance(observation, int | np.generic) else deepcopy(observation)
 
 
-def _parts(space: Space, path: tuple[Any, ...]) -> list[tuple[tuple[Any, ...], Any]]:
+def parts_of(space: Space, path: tuple[Any, ...] = ()) -> list[tuple[tuple[Any, ...], Any]]:
+    """The arrays in an observation, each with the keys that lead to it."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         items = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        return [part for key, inner in items for part in _parts(inner, (*path, key))]
+        return [part for key, inner in items for part in parts_of(inner, (*path, key))]
     arrays = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
     return [(path, space)] if isinstance(space, arrays) else []
+
+
+def image_axes(space: Any) -> list[int]:
+    """The two axes of an image's pixels; none if ``space`` holds no images."""
+    axes = sorted(np.argsort(space.shape)[-2:].tolist())
+    return axes if len(axes) == 2 and min(space.shape[axis] for axis in axes) >= MIN_IMAGE_SIDE else []
 
 
 def _bins(space: Space, values: np.ndarray) -> np.ndarray:
@@ -104,8 +111,8 @@ def _bins(space: Space, values: np.ndarray) -> np.ndarray:
         return values.astype(np.int64)
     low, high = (bound.astype(float).ravel() for bound in (space.low, space.high))
     bounded = (low > -_UNBOUNDED) & (high < _UNBOUNDED)
-    if len(space.shape) > 1 and sorted(space.shape)[-2] >= MIN_IMAGE_SIDE and bounded.all():
-        shades = (_shrunk(values.reshape(-1, *space.shape)) - low.min()) / (high.max() - low.min() or 1.0)
+    if (axes := image_axes(space)) and bounded.all():
+        shades = (_shrunk(values.reshape(-1, *space.shape), axes) - low.min()) / (high.max() - low.min() or 1.0)
         return np.minimum(shades * IMAGE_SHADES, IMAGE_SHADES - 1).astype(np.int64)
     if not np.issubdtype(space.dtype or float, np.floating):
         return values.astype(np.int64)
@@ -115,16 +122,16 @@ def _bins(space: Space, values: np.ndarray) -> np.ndarray:
         return np.floor(np.where(bounded, even, np.arcsinh(values / UNIT) * bins / SPAN + 0.5)).astype(np.int64)
 
 
-def _shrunk(images: np.ndarray) -> np.ndarray:
+def _shrunk(images: np.ndarray, axes: list[int]) -> np.ndarray:
     """Mean brightness in blocks of the two longest axes, over every other pixel and all channels or frames."""
-    images = np.moveaxis(images, sorted(np.argsort(images.shape[1:])[-2:] + 1), (1, 2))[:, ::2, ::2]
+    images = np.moveaxis(images, np.add(axes, 1), (1, 2))[:, ::2, ::2]
     rows, columns = (side // IMAGE_BLOCKS for side in images.shape[1:3])
     whole = images[:, : rows * IMAGE_BLOCKS, : columns * IMAGE_BLOCKS]
     blocks = whole.reshape(len(images), IMAGE_BLOCKS, rows, IMAGE_BLOCKS, -1)
     return blocks.sum(axis=2, dtype=np.float32).mean(axis=3).reshape(len(images), -1) / rows
 
 
-def _mixed(words: np.ndarray) -> np.ndarray:
+def mixed(words: np.ndarray) -> np.ndarray:
     """SplitMix64's finaliser: a one-to-one scramble of 64-bit words."""
     words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import Space
 
 from sb3_ou_explore.exploration.migration import migrated
 from sb3_ou_explore.exploration.rule import (
@@ -17,6 +18,8 @@ from sb3_ou_explore.exploration.rule import (
     loop_form,
     uniform_action,
 )
+from sb3_ou_explore.exploration.rules import ScoutRule
+from sb3_ou_explore.exploration.scout.observing import NO_MASKS, ObservingScout
 from sb3_ou_explore.exploration.stand_in import first_stand_in, legal_action
 from sb3_ou_explore.jit import bind
 from sb3_ou_explore.seeding import stream
@@ -24,7 +27,6 @@ from sb3_ou_explore.seeding import stream
 #: The recent share of exploring steps is a moving average over about this many steps.
 SHARE_WINDOW = 10_000
 _STEPS, _EXPLORED, _RECENT_STEPS, _RECENT_EXPLORED = range(4)
-_NO_MASKS = np.zeros((0, 0), bool)
 
 
 class _Envs(NamedTuple):
@@ -57,7 +59,9 @@ def _step_all(step: Callable[..., int]) -> Callable[..., tuple[int, float]]:
             action = checked_action(step(rules[0], states[env], n_actions, epsilon, starts[env], rng), n_actions)
             for slot in pooled:
                 states[0, slot] = states[env, slot]
-            if force and action == GREEDY:
+            if actions[env] != GREEDY:  # The scout's.
+                action = actions[env]
+            elif force and action == GREEDY:
                 action = uniform_action(n_actions, rng)
             if len(masks):
                 action = legal_action(action, masks[env], stand_ins[env], memoryless or starts[env], rng)
@@ -74,10 +78,17 @@ def _step_all(step: Callable[..., int]) -> Callable[..., tuple[int, float]]:
 
 
 class Explorer:
-    """Gives each of ``n_envs`` envs its own state of ``rule``."""
+    """Gives each of ``n_envs`` envs its own state of ``rule``.
 
-    def __init__(self, rule: Rule, n_actions: int, n_envs: int, seed: int | None) -> None:
-        self.rule, self.n_actions = rule, n_actions
+    :param space: The observation space, which only the scout needs.
+    """
+
+    def __init__(self, rule: Rule, n_actions: int, n_envs: int, seed: int | None, space: Space | None = None) -> None:
+        self.rule, self.n_actions, self._greedy = rule, n_actions, np.full(n_envs, GREEDY)
+        #: The agent tells it where each step led.
+        self.scout = None
+        if isinstance(rule, ScoutRule) and space is not None:
+            self.scout = ObservingScout(rule, space, n_actions, n_envs)
         #: Which envs are at the first step of an episode. The agent writes into it.
         self.episode_starts = np.ones(n_envs, dtype=bool)
         self.stand_ins = np.tile(first_stand_in(n_actions), (n_envs, 1))
@@ -88,6 +99,8 @@ class Explorer:
     def seed(self, seed: int | None) -> None:
         """Start a new random stream. The states are drawn from it unless the rule has already run."""
         self.rng = stream(seed, "exploration")
+        if self.scout:
+            self.scout.use(self.rng)
         if not self.has_run:
             self.states = np.stack([first_state(self.rule, self.n_actions, self.rng) for _ in self.episode_starts])
         self._loop: Callable[..., tuple[int, float]] | None = None
@@ -101,17 +114,22 @@ class Explorer:
         """The share of all steps so far that explored."""
         return float(self.counts[_EXPLORED] / max(self.counts[_STEPS], 1))
 
-    def step(self, epsilon: float, warm_up: bool = False, masks: np.ndarray | None = None) -> tuple[np.ndarray, int]:
+    def step(
+        self, epsilon: float, warm_up: bool = False, masks: np.ndarray | None = None, observations: Any = None
+    ) -> tuple[np.ndarray, int]:
         """Return an action or ``GREEDY`` for each env, and how many are ``GREEDY``. In warm-up, none is.
 
         :param masks: Which actions are legal, of shape (envs, actions). No other is returned.
+        :param observations: Where the envs are, for the scout.
         """
-        actions = np.empty(len(self.states), np.int64)
-        masks = _NO_MASKS if masks is None else np.ascontiguousarray(masks, bool)
-        if masks is not _NO_MASKS and masks.shape != (shape := (len(actions), self.n_actions)):
+        actions = self._greedy.copy()
+        masks = NO_MASKS if masks is None else np.ascontiguousarray(masks, bool)
+        if masks is not NO_MASKS and masks.shape != (shape := (len(actions), self.n_actions)):
             raise ValueError(f"masks has shape {masks.shape}; pass {shape}, a row for each env.")
         loop = self._loop or self._bind(actions)
         epsilon = self.rule.full_epsilon if warm_up else float(epsilon)
+        if self.scout:
+            self.scout.advise(observations, epsilon, self.episode_starts, masks, actions)
         n_greedy, self.recent_share = loop(epsilon, warm_up, self.episode_starts, masks, actions)
         return actions, n_greedy
 
@@ -121,7 +139,7 @@ class Explorer:
         memoryless = bool(self.rule.memoryless)
         item = _Envs(rules, self.states, pooled, self.stand_ins, memoryless, self.n_actions, self.counts, self.rng)
         if self.rule.compiled:
-            arguments = item, 0.0, False, self.episode_starts, _NO_MASKS, actions
+            arguments = item, 0.0, False, self.episode_starts, NO_MASKS, actions
             self._loop = bind(_step_all(step), *arguments, what="the exploration rule", on_disk=is_builtin(self.rule))
         else:
             self._loop = partial(_step_all(step), SimpleNamespace(item=item))

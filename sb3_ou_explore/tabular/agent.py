@@ -40,6 +40,7 @@ class TabularAgent(Training):
         }
         arrays = {"q": self._q, "counts": self._counts, "progress": self._progress, "rule_state": self._rule_state}
         arrays |= {"stand_in": self._stand_in, "log": self._log[: len(self.episode_returns)]}
+        arrays |= self._scout.get_arrays() if self._scout else {}
         storage.write(storage.with_suffix(path), header, arrays)
 
     @classmethod
@@ -77,6 +78,8 @@ class TabularAgent(Training):
         rule_state = migrated(agent._rule, arrays["rule_state"], header["format"])
         if same_rule and rule_state.shape == agent._rule_state.shape:
             agent._rule_state[:] = rule_state
+        if agent._scout:
+            agent._scout.set_arrays(arrays)
         if env is not None:
             state = agent._progress["state"].item()
             agent.set_env(env)

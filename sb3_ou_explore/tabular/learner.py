@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sb3_ou_explore.exploration.scout.outings import Outings
+
 #: The settings that the steps of every agent read, with their defaults. An agent adds those of its own update.
 SETTINGS: dict[str, float] = {
     "reward_noise": 0.0,
@@ -42,6 +44,8 @@ class Learner(NamedTuple):
     #: The legal actions of each state as last seen, of shape (states, actions); None with masking off.
     masks: np.ndarray | None
     stand_in: np.ndarray
+    #: None unless the rule is the scout.
+    outings: Outings | None
     settings: Any
     progress: Any
     tie_rng: np.random.Generator

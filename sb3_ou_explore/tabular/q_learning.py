@@ -31,7 +31,8 @@ class QLearning(TabularAgent):
     :param gamma: The discount γ.
     :param epsilon: A number, or as in SB3 a function of the progress remaining, which falls from 1 to 0.
     :param ties: Which of several best actions training takes: a ``"random"`` one, or the ``"first"``.
-    :param exploration: ``"ou"``, ``"han"``, ``"white"``, ``"ez"`` or a subclass of :class:`~sb3_ou_explore.Rule`.
+    :param exploration: ``"ou"``, ``"han"``, ``"white"``, ``"ez"``, ``"scout"`` or a subclass of
+        :class:`~sb3_ou_explore.Rule`.
     :param exploration_kwargs: The rule's arguments.
     :param reward_noise: The standard deviation of Gaussian noise on the rewards learned from.
     :param use_masking: Take, and bootstrap from, only the actions that the env's ``action_masks()`` allows, or else its

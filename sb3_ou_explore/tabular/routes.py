@@ -61,7 +61,8 @@ def _play(suggest: Callable[..., int], update: Update) -> Callable[..., None]:
             if progress.state == NO_STATE:
                 begin_episode(learner, draw(start, rng.random()))
             state = progress.state
-            action = choose(learner, suggest(rule, rule_state, n_actions, epsilon, progress.step == 0, rule_rng))
+            suggestion = suggest(rule, rule_state, n_actions, epsilon, progress.step == 0, rule_rng)
+            action = choose(learner, suggestion, epsilon)
             uniform, m = rng.random(), 0
             for outcome in range(cumulative.shape[2] - 1):  # What draw() finds, faster for a few outcomes.
                 m += cumulative[state, action, outcome] <= uniform
@@ -117,15 +118,19 @@ def _actor(learner: Learner, exploring: Exploring) -> Callable[[float, bool], in
     if rule.compiled:
         step, rules = loop_form(rule)
         return bind(_act(step), (learner, rules, state, rng), 0.0, False, on_disk=is_builtin(rule))
-    pick = bind(_choose, learner, 0)
-    return lambda epsilon, start: pick(checked_action(rule.step(state, n_actions, epsilon, start, rng), n_actions))
+    pick = bind(_choose, learner, 0, 0.0)
+
+    def act(epsilon: float, start: bool) -> int:
+        return pick(checked_action(rule.step(state, n_actions, epsilon, start, rng), n_actions), epsilon)
+
+    return act
 
 
 @cache
 def _act(suggest: Callable[..., int]) -> Callable[..., int]:
     def act(held: Any, epsilon: float, start: bool) -> int:
         learner, rules, state, rng = held.item
-        return choose(learner, suggest(rules[0], state, learner.q.shape[2], epsilon, start, rng))
+        return choose(learner, suggest(rules[0], state, learner.q.shape[2], epsilon, start, rng), epsilon)
 
     return act
 
@@ -147,5 +152,5 @@ def _begin(held: Any, state: int) -> None:
     begin_episode(held.item, state)
 
 
-def _choose(held: Any, suggestion: int) -> int:
-    return choose(held.item, suggestion)
+def _choose(held: Any, suggestion: int, epsilon: float) -> int:
+    return choose(held.item, suggestion, epsilon)

@@ -1,6 +1,6 @@
 """One step of a tabular agent: choosing an action, and keeping track of what follows. Both routes run this code.
 
-``masks`` is an argument of its own because numba then compiles the checks away where it is None.
+``masks`` and ``outings`` are arguments of their own because numba then compiles their use away where they are None.
 """
 
 import math
@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from sb3_ou_explore.exploration.rule import GREEDY, checked_action, uniform_action
+from sb3_ou_explore.exploration.scout.outings import Outings, advise, take_note
 from sb3_ou_explore.exploration.stand_in import legal_action
 from sb3_ou_explore.jit import jitable
 from sb3_ou_explore.tabular.learner import NO_STATE, Learner, Transition
@@ -78,9 +79,28 @@ def _made_legal(learner: Learner, masks: np.ndarray | None, suggestion: int) -> 
 
 
 @jitable
-def choose(learner: Learner, suggestion: int) -> int:
+def _scouted(
+    learner: Learner, outings: Outings | None, masks: np.ndarray | None, suggestion: int, epsilon: float
+) -> int:
+    if outings is None:
+        return suggestion
+    state, step = learner.progress[0].state, learner.progress[0].step
+    advice = advise(outings, 0, state, outings.all_legal if masks is None else masks[state], epsilon, step == 0)
+    return suggestion if advice == GREEDY else advice
+
+
+@jitable
+def _tell_scout(outings: Outings | None, masks: np.ndarray | None, step: Transition) -> None:
+    if outings is not None:
+        legal = outings.all_legal if masks is None else masks[step.state]
+        take_note(outings, 0, step.state, legal, step.action, step.next_state, step.last)
+
+
+@jitable
+def choose(learner: Learner, suggestion: int, epsilon: float) -> int:
     """The action to take, given the exploration rule's answer."""
-    action = _made_legal(learner, learner.masks, checked_action(suggestion, learner.q.shape[2]))
+    action = _scouted(learner, learner.outings, learner.masks, checked_action(suggestion, learner.q.shape[2]), epsilon)
+    action = _made_legal(learner, learner.masks, action)
     if action == GREEDY:
         return greedy_action(learner)
     learner.progress[0].explored += 1
@@ -104,6 +124,7 @@ def transition(
 def move_on(learner: Learner, log: np.ndarray, step: Transition, truncated: bool) -> bool:
     """Count the step. If it ends the episode, write that into ``log`` and return True."""
     progress = learner.progress[0]
+    _tell_scout(learner.outings, learner.masks, step)
     if len(learner.visits):
         learner.visits[step.state] += 1
     progress.steps += 1

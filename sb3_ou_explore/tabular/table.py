@@ -11,7 +11,8 @@ import numpy as np
 from sb3_ou_explore import checks
 from sb3_ou_explore.exploration import masks
 from sb3_ou_explore.exploration.rule import Rule, first_state
-from sb3_ou_explore.exploration.rules import make_rule
+from sb3_ou_explore.exploration.rules import ScoutRule, make_rule
+from sb3_ou_explore.exploration.scout.scout import Scout
 from sb3_ou_explore.exploration.stand_in import first_stand_in
 from sb3_ou_explore.seeding import stream
 from sb3_ou_explore.tabular import schedule
@@ -51,6 +52,7 @@ class Table(ABC):
         self._rngs = {purpose: stream(self.seed, purpose) for purpose in _STREAMS}
         self._rngs["world"] = np.random.default_rng(self.seed)  # On purpose the numbers that the env would draw.
         self._rule_state = first_state(self._rule, shape[2], self._rngs["exploration"])
+        self._scout = self._new_scout()
         #: The ε of the latest step, which ``predict`` uses too.
         self.exploration_rate = schedule.sample(self.epsilon)[0]
         self._q = np.full(shape, float(max_value)) if max_value else np.zeros(shape)
@@ -80,7 +82,13 @@ class Table(ABC):
             state = first_state(rule, self._spaces.n_actions, self._rngs["exploration"])
             if type(rule) is not type(self._rule) or state.shape != self._rule_state.shape:
                 self._rule_state = state
-            self._rule, self._rule_made_from = rule, made_from
+            was_scout, self._rule, self._rule_made_from = self._scout is not None, rule, made_from
+            if was_scout != isinstance(rule, ScoutRule):
+                self._scout = self._new_scout()
+
+    def _new_scout(self) -> Scout | None:
+        is_scout = isinstance(self._rule, ScoutRule)
+        return Scout(self._spaces.n_actions, n_states=self._spaces.states.count) if is_scout else None
 
     @property
     def env(self) -> gym.Env | None:

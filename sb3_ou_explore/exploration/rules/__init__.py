@@ -9,9 +9,10 @@ from sb3_ou_explore.exploration.rule import Rule
 from sb3_ou_explore.exploration.rules.ez import EZRule
 from sb3_ou_explore.exploration.rules.han import HanRule
 from sb3_ou_explore.exploration.rules.ou import OURule
+from sb3_ou_explore.exploration.rules.scout import ScoutRule
 from sb3_ou_explore.exploration.rules.white import WhiteRule
 
-RULES: dict[str, type[Rule]] = {"ou": OURule, "han": HanRule, "white": WhiteRule, "ez": EZRule}
+RULES: dict[str, type[Rule]] = {"ou": OURule, "han": HanRule, "white": WhiteRule, "ez": EZRule, "scout": ScoutRule}
 
 
 def make_rule(exploration: str | type[Rule], exploration_kwargs: Mapping[str, Any] | None = None) -> Rule:

@@ -1,0 +1,163 @@
+"""The scout of an agent that has observations and not state numbers, on any number of envs."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from sb3_ou_explore.exploration.rules.scout import ScoutRule
+from sb3_ou_explore.exploration.scout import cells
+from sb3_ou_explore.exploration.scout.cells import Grid, grid_key
+from sb3_ou_explore.exploration.scout.memory import Memory, empty_memory, recount
+from sb3_ou_explore.exploration.scout.outings import advise, take_note
+from sb3_ou_explore.exploration.scout.scout import Scout
+from sb3_ou_explore.exploration.scout.sketch import Flattener, Sketcher, draw_sketch, fingerprint, sketcher_for
+from sb3_ou_explore.jit import bind, compile_for, jitable
+
+#: Cells are first chosen after this many steps, and again whenever the steps have grown by this factor.
+#: Until then each observation is a cell, so where none repeats, OU noise alone steers.
+FIRST_RECOUNT, GROWTH = 500, 1.25
+NO_MASKS = np.zeros((0, 0), bool)
+
+
+class _Eyes(NamedTuple):
+    """``rows`` holds the observations last shown, also as ``bits``; the last two arrays, where each env is."""
+
+    sketcher: Sketcher
+    grid: Grid
+    rows: np.ndarray
+    bits: np.ndarray
+    fingerprints: np.ndarray
+    sketches: np.ndarray
+
+
+class ObservingScout(Scout):
+    """Call :meth:`advise` before each step, and :meth:`take_note` after it."""
+
+    def __init__(self, rule: ScoutRule, space: Space, n_actions: int, n_envs: int) -> None:
+        n_states = space.n if isinstance(space, spaces.Discrete) else math.inf
+        super().__init__(n_actions, n_envs, float(n_states))
+        self._rule, self._space, self._sketcher = rule, space, sketcher_for(space)
+        width = int(self._sketcher.columns.max()) + 1
+        self.grid = Grid(np.zeros(width), np.zeros(width), self._sketcher.weights[:width].copy())
+        self.memory = empty_memory(width, n_actions)
+        self._recounts = n_states == math.inf
+        self.memory.clock["recount_at"] = FIRST_RECOUNT
+        self._kernels: Any = None
+
+    def use(self, rng: np.random.Generator) -> None:
+        """Draw from ``rng`` from now on."""
+        self._rng, self._kernels = rng, None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_kernels": None}
+
+    def _bind(self) -> Any:
+        n_envs, self._shown = len(self.is_out), None
+        self._flattener = Flattener(self._space, n_envs)
+        rows, sketches = self._flattener.rows, np.zeros((n_envs, len(self.grid.scales)), np.float32)
+        eyes = _Eyes(self._sketcher, self.grid, rows, rows.view(np.int32), np.zeros(n_envs, np.int64), sketches)
+        item, flags = (self.outings(self._rule, self._rng), self.memory, eyes), np.zeros(n_envs, bool)
+        self._actions = np.zeros(n_envs, np.int64)
+        self._kernels = (
+            bind(_advise_all, item, False, 0.0, flags, NO_MASKS, self._actions, what="the scout"),
+            bind(_note_all, item, NO_MASKS, self._actions, flags, flags),
+        )
+        return self._kernels
+
+    def advise(self, observations: Any, epsilon: float, starts: np.ndarray, masks: np.ndarray, out: np.ndarray) -> None:
+        """Put into ``out`` the scout's action for each env, or ``GREEDY`` for one that is not on an outing."""
+        advise_all, _ = self._kernels or self._bind()
+        if is_new := observations is not self._shown:  # Unless an episode has ended, the last step led here.
+            self._flattener.fill(observations)
+        self._shown = None
+        advise_all(is_new, epsilon, starts, masks, out)
+
+    def take_note(self, masks: Any, actions: Any, reached: Any, ended: Any, time_limits: Any) -> None:
+        """Learn where the ``actions`` led. ``masks`` are those that they were chosen under, or None."""
+        if self._kernels is None:  # A callback has seeded the agent since, or copied it, and the step's start is lost.
+            return
+        self._flattener.fill(reached)
+        self._shown, self._actions[:] = reached, actions
+        flags = np.ascontiguousarray(ended, bool), np.ascontiguousarray(time_limits, bool)
+        masks = NO_MASKS if masks is None else np.ascontiguousarray(masks, bool)
+        if self._kernels[1](masks, self._actions, *flags) and self._recounts:
+            self._choose_cells()
+
+    def _choose_cells(self) -> None:
+        memory, clock = self.memory, self.memory.clock[0]
+        steps, was_on_grid = clock.steps, clock.on_grid
+        keys, next_keys = memory.fingerprints[:steps], memory.next_fingerprints[:steps]
+        clock.recount_at, clock.on_grid = GROWTH * steps, not cells.repeat_exactly(keys, next_keys)
+        if clock.on_grid:
+            sketches, next_sketches = memory.sketches[:steps], memory.next_sketches[:steps]
+            with np.errstate(all="ignore"):  # The drop-in agents take NaN, as SB3 does. Such a number is left out.
+                ignored = cells.is_noise(sketches, next_sketches) & self._rule.ignore_noise
+                cells.fit(self.grid, sketches, ignored, self._rule.density, self._rng)
+            keys, next_keys = cells.grid_keys(self.grid, sketches), cells.grid_keys(self.grid, next_sketches)
+        if clock.on_grid or was_on_grid:
+            compile_for(recount, self.graph, memory, keys, next_keys)(self.graph, memory, keys, next_keys)
+
+    def _state(self) -> dict[str, np.ndarray]:
+        steps = self.memory.clock[0].steps if self._recounts else 0
+        remembered = {f"memory_{name}": array[:steps] for name, array in self.memory._asdict().items()}
+        return super()._state() | remembered | {"origins": self.grid.origins, "scales": self.grid.scales}
+
+    def _restore(self, saved: Mapping[str, Any]) -> None:
+        super()._restore(saved)
+        self.grid.origins[:], self.grid.scales[:] = saved["origins"], saved["scales"]
+        for name, array in self.memory._asdict().items():
+            array[: len(saved[f"memory_{name}"])] = saved[f"memory_{name}"]
+        if not ((self.memory.actions >= 0) & (self.memory.actions < self.preferences.shape[1])).all():
+            raise ValueError("its memory holds actions that the agent does not have")
+
+
+@jitable
+def _look(eyes: _Eyes, env: int) -> None:
+    eyes.fingerprints[env] = fingerprint(eyes.sketcher, eyes.bits[env])
+    draw_sketch(eyes.sketcher, eyes.rows[env], eyes.sketches[env])
+
+
+@jitable
+def _key(eyes: _Eyes, memory: Memory, env: int) -> int:
+    return grid_key(eyes.grid, eyes.sketches[env]) if memory.clock[0].on_grid else eyes.fingerprints[env]
+
+
+@jitable
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+def _advise_all(
+    held: Any, is_new: bool, epsilon: float, starts: np.ndarray, masks: np.ndarray, out: np.ndarray
+) -> None:
+    outings, memory, eyes = held.item
+    for env in range(len(out)):
+        if is_new:
+            _look(eyes, env)
+        legal = masks[env] if len(masks) else outings.all_legal
+        out[env] = advise(outings, env, _key(eyes, memory, env), legal, epsilon, starts[env])
+
+
+def _note_all(held: Any, masks: np.ndarray, actions: np.ndarray, ended: np.ndarray, time_limits: np.ndarray) -> bool:
+    """Return whether it is time to choose the cells again."""
+    outings, memory, eyes = held.item
+    clock = memory.clock[0]
+    for env in range(len(actions)):
+        row, sketched = clock.steps % len(memory.actions), clock.steps % len(memory.sketches)
+        key, legal, action = _key(eyes, memory, env), masks[env] if len(masks) else outings.all_legal, actions[env]
+        if not 0 <= action < len(legal):
+            raise ValueError("An action outside the action space was taken; mend the predict that chose it.")
+        memory.actions[row], memory.ended[row] = action, ended[env] and not time_limits[env]
+        _copy(legal, memory.legal[row])
+        memory.fingerprints[row] = eyes.fingerprints[env]
+        _copy(eyes.sketches[env], memory.sketches[sketched])
+        _look(eyes, env)
+        memory.next_fingerprints[row] = eyes.fingerprints[env]
+        _copy(eyes.sketches[env], memory.next_sketches[sketched])
+        take_note(outings, env, key, legal, action, _key(eyes, memory, env), memory.ended[row])
+        clock.steps += 1
+    return clock.steps >= clock.recount_at

@@ -1,0 +1,86 @@
+"""When the scout acts, and which action it takes. The deep and the tabular agents run this code at each step.
+
+An *outing* is a stretch of steps that the scout chooses: a whole episode, or a thousand steps or more of an endless
+one. Outings get the share min(``max_share``, ε·(1 + ``eagerness``·d)) of all steps, where the *discovery rate* d is the
+recent share of the scout's steps that tried an action for the first time in its cell.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sb3_ou_explore.exploration.process import ou_step
+from sb3_ou_explore.exploration.rule import GREEDY
+from sb3_ou_explore.exploration.scout.graph import BACKUPS, Graph, back_up, cell_of, count, make_room, promise, sweep
+from sb3_ou_explore.jit import fields, jitable
+
+#: The discovery rate starts here, and is a moving average over about this many of the scout's steps.
+FIRST_DISCOVERY_RATE, DISCOVERY_WINDOW = 0.2, 300
+#: Being this many steps behind the share calls for one more env on an outing.
+OWED_PER_ENV = 500.0
+#: An episode is an outing if over half an env is missing. That changes in mid-episode at this much more or less.
+PATIENCE = 1.5
+#: Promises closer than this are a tie.
+TIE = 1e-7
+
+#: ``owed`` is the sum of the share so far, less the scout's steps. ``envs_out`` are on an outing.
+LEDGER = fields(owed=float, discovery_rate=float, envs_out=np.int64)
+
+
+class Outings(NamedTuple):
+    """All that compiled code knows of a scout. ``is_out`` and ``preferences`` have a row for each env."""
+
+    graph: Graph
+    ledger: Any
+    is_out: np.ndarray
+    preferences: np.ndarray
+    #: The mask of an env that has none.
+    all_legal: np.ndarray
+    decay: float
+    max_share: float
+    eagerness: float
+    rng: np.random.Generator
+
+
+@jitable
+def advise(outings: Outings, env: int, key: int, legal: np.ndarray, epsilon: float, episode_start: bool) -> int:
+    """The scout's action in the cell ``key``, or ``GREEDY`` if ``env`` is not on an outing."""
+    was_out = outings.is_out[env] and not episode_start
+    if not _goes_out(outings, env, epsilon, episode_start):
+        return GREEDY
+    make_room(outings.graph)
+    cell, preferences = cell_of(outings.graph, key), outings.preferences[env]
+    choice, highest = GREEDY, -math.inf
+    for action in range(len(legal)):
+        decay = outings.decay if was_out else 0.0
+        preferences[action] = ou_step(preferences[action], decay, outings.rng.standard_normal())
+        if legal[action]:
+            value = promise(outings.graph, cell, action)
+            if value > highest + TIE or (value >= highest - TIE and preferences[action] > preferences[choice]):
+                choice, highest = action, max(highest, value)
+    return choice
+
+
+@jitable
+def _goes_out(outings: Outings, env: int, epsilon: float, episode_start: bool) -> bool:
+    ledger = outings.ledger[0]
+    share = min(outings.max_share, epsilon * (1.0 + outings.eagerness * ledger.discovery_rate))
+    ledger.envs_out -= outings.is_out[env]
+    missing = share * len(outings.is_out) - ledger.envs_out + ledger.owed / OWED_PER_ENV
+    if episode_start or not share or abs(missing - 0.5) > PATIENCE:
+        outings.is_out[env] = share > 0.0 and missing > 0.5
+    ledger.envs_out += outings.is_out[env]
+    ledger.owed += share - outings.is_out[env]
+    return outings.is_out[env]
+
+
+@jitable
+def take_note(outings: Outings, env: int, key: int, legal: np.ndarray, action: int, next_key: int, ended: bool) -> None:
+    """Learn from a step, whoever chose it. ``ended`` is a true end, and not a time limit."""
+    graph, ledger = outings.graph, outings.ledger[0]
+    cell = count(graph, key, legal, action, next_key, ended)
+    back_up(graph, cell)
+    sweep(graph, min(graph.status[0].cells, BACKUPS // len(legal) + 1))
+    if outings.is_out[env]:
+        ledger.discovery_rate += ((graph.tries[cell, action] == 1) - ledger.discovery_rate) / DISCOVERY_WINDOW
