@@ -146,7 +146,7 @@ class Training(Table):
     def _route(self, plan: _Plan) -> tuple[routes.Route, int]:
         """How to run, and how many steps to ask for at a time."""
         rngs, update = self._rngs, type(self)._update
-        outings = self._scout and self._scout.outings(plan.rule, rngs["exploration"])  # type: ignore[arg-type]
+        outings = self._scout.outings(plan.rule, rngs["exploration"]) if self._scout else None  # type: ignore[arg-type]
         arrays = self._q, self._counts, self._visits, self._masks(plan), self._stand_in, outings
         learner = Learner(*arrays, record(plan.settings), self._progress, rngs["ties"], rngs["reward noise"])
         exploring = routes.Exploring(plan.rule, self._rule_state, rngs["exploration"])
