@@ -52,6 +52,14 @@ def test_the_ou_rule_keeps_its_state(kind, name, tmp_path):
     assert reopened(FORMAT_2) == saved_rule_state(FORMAT_2 / name)
 
 
+def test_a_masked_model_of_format_3_opens_and_trains_on():
+    model = OUDQN.load(FORMAT_1.with_name("format-3") / "oudqn", gym.make("Taxi-v4"))
+    assert (model.use_masking, model.explored_share) == (True, 0.34)
+    actions, _ = model.predict(np.arange(7), deterministic=True, action_masks=np.ones((7, 6)))
+    assert actions.tolist() == [3, 4, 3, 4, 4, 3, 4]
+    assert model.learn(20, reset_num_timesteps=False).num_timesteps == 420
+
+
 def test_results_open_and_give_the_same_runs(tmp_path):
     shutil.copytree(FORMAT_1 / "results", tmp_path, dirs_exist_ok=True)
     results = Results(next(tmp_path.glob("chain-*")))

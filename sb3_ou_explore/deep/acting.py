@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ class ActingMixin(TrainingMixin):
     ) -> tuple[np.ndarray, np.ndarray]:
         legal, warm_up = self._masks.of(self.env) if self._masks else None, self.num_timesteps < learning_starts
         actions, n_greedy = self._explorer.step(self.exploration_rate, warm_up, legal, self._raw_observations)
-        self.explored = actions != GREEDY
+        self.explored = actions != GREEDY if 0 < n_greedy < len(actions) else _flags(not n_greedy, len(actions))
         is_stock = self._stock_predict and getattr(self.predict, "__func__", None) is _PREDICT
         if not (is_stock or warm_up or n_greedy == len(actions) or legal is not None):
             actions = np.where(self.explored, self._explore_through_predict(actions), GREEDY)
@@ -65,9 +66,10 @@ class ActingMixin(TrainingMixin):
 
     def _fill_greedy(self, actions: np.ndarray, legal: np.ndarray | None = None) -> bool:
         """Replace each ``GREEDY`` in ``actions``, or return False if torch has to."""
-        if engine := self._acting_engine():
-            engine.fill_greedy(self._last_obs, actions, legal)
-        return engine is not None
+        if (engine := self._acting_engine()) is None:
+            return False
+        engine.fill_greedy(self._last_obs, actions, legal)
+        return True
 
     def _predict_greedy(self, legal: np.ndarray | None) -> np.ndarray:
         if legal is None:
@@ -133,3 +135,11 @@ class ActingMixin(TrainingMixin):
 
 
 _PREDICT = ActingMixin.predict
+
+
+@cache
+def _flags(value: bool, n: int) -> np.ndarray:
+    """Shared and read-only, since a new array at each step costs a fiftieth of the step."""
+    flags = np.full(n, value)
+    flags.setflags(write=False)
+    return flags

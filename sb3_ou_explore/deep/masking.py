@@ -1,12 +1,37 @@
 """Following a vector env's action masks from step to step."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 
+from sb3_ou_explore.deep.mirrored import users_own
 from sb3_ou_explore.deep.stepping import TERMINAL_MASK
-from sb3_ou_explore.exploration.masks import INFO_KEY, MaskReader, checked_mask
+from sb3_ou_explore.exploration.masks import INFO_KEY, METHOD, MaskReader, checked_mask, has_mask_method
+
+
+class _Nearby:
+    """Calls a ``DummyVecEnv``'s ``action_masks()`` without searching each env's wrappers for it at every step."""
+
+    def __init__(self, inner: Any) -> None:
+        self.has_attr, self._envs = inner.has_attr, inner.envs
+        self._methods: list[Any] = [None] * inner.num_envs
+
+    def look_up(self, indices: Iterable[int]) -> None:
+        """To be called after a reset, at which a wrapper may have replaced the env inside it."""
+        for index in indices:
+            self._methods[index] = self._envs[index].get_wrapper_attr(METHOD)
+
+    def env_method(self, _: str) -> list[Any]:
+        return [method() for method in self._methods]
+
+
+def _is_nearby(env: VecEnv) -> bool:
+    """Whether ``env_method`` would only call the method of envs in this process."""
+    if users_own(env.env_method):
+        return False
+    return _is_nearby(env.venv) if isinstance(env, VecEnvWrapper) else isinstance(env, DummyVecEnv)
 
 
 class Masks:
@@ -16,16 +41,20 @@ class Masks:
     now: np.ndarray
 
     def __init__(self, env: VecEnv, n_actions: int) -> None:
-        self.env, self.reader = env, MaskReader(env, n_actions)
+        self.env, self._n_actions, self.has_method = env, n_actions, has_mask_method(env)
         self._all_known = np.zeros(env.num_envs, bool)
+        self._nearby = _Nearby(env.unwrapped) if self.has_method and _is_nearby(env) else None
+        self._reader = MaskReader(self._nearby or env, n_actions)
 
     def start(self) -> None:
-        self.now = self.reader.read_all(self.env.unwrapped.reset_infos)
+        if self._nearby:
+            self._nearby.look_up(range(self.env.num_envs))
+        self.now = self._reader.read_all(self.env.unwrapped.reset_infos)
 
     def of(self, env: Any) -> np.ndarray:
         """The masks to act by. ``env`` is the model's, which a callback may have replaced."""
         if env is not self.env:
-            self.env, self.reader = env, MaskReader(env, self.now.shape[1])
+            Masks.__init__(self, env, self._n_actions)
             self.start()
         return self.now
 
@@ -37,12 +66,14 @@ class Masks:
         returned.
         """
         if not ended:
-            self.now = self.reader.read_all(infos)
+            self.now = self._reader.read_all(infos)
             return self.now, self._all_known
         before, latest = self.now, list(infos)
+        if self._nearby:
+            self._nearby.look_up(ended)
         for env in ended:
             latest[env] = self.env.unwrapped.reset_infos[env]
-        self.now = self.reader.read_all(latest)
+        self.now = self._reader.read_all(latest)
         reached, unknown = self.now.copy(), self._all_known.copy()
         for env in ended:
             mask = self._last_mask(env, infos)
@@ -55,7 +86,7 @@ class Masks:
         return reached, unknown
 
     def _last_mask(self, env: int, infos: Any) -> Any:
-        if self.reader.has_method:
+        if self.has_method:
             return infos[env].get(TERMINAL_MASK)
         inner = self.env.unwrapped
         uncopied = getattr(inner, "buf_infos", infos)[env].get(INFO_KEY)

@@ -24,6 +24,7 @@ KERNELS = (
     Mirror(f"{_SB3}.common.torch_layers:CombinedExtractor", "forward"),
     Mirror("torch.nn:Sequential", "forward"),
     Mirror("torch.nn:Flatten", "forward"),
+    Mirror("torch.optim.adam", "adam"),
     Mirror("torch.nn.utils", "clip_grad_norm_"),
 )
 DQN_KERNELS = (

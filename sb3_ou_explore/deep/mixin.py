@@ -29,6 +29,7 @@ class OUMixin(SavingMixin):
     """Goes before ``DQN`` or ``QRDQN`` in a class's bases."""
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         # help() and tools that inspect the constructor see the parent's arguments and then ours.
         if "__init__" in vars(cls):
             cls.__signature__ = None  # type: ignore[attr-defined]
@@ -84,8 +85,7 @@ class OUMixin(SavingMixin):
                 "ScoutPolicy. Pass a policy's name, and load a model with the class that saved it."
             )
         for name in ("exploration_initial_eps", "exploration_final_eps", "exploration_fraction"):
-            if not (name == "exploration_fraction" and getattr(self, name) is None and self._family.has_recipe):
-                checks.number(name, getattr(self, name), 0)
+            checks.number(name, getattr(self, name), 0)
         _refuse_offset(self.action_space, "action")
         _refuse_offset(self.observation_space, "observation")
         if self.reward_noise and self.replay_buffer_class and issubclass(self.replay_buffer_class, HerReplayBuffer):

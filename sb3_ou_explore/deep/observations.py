@@ -56,7 +56,8 @@ class Rows:
 
     def fill(self, observations: Any) -> np.ndarray:
         for key, view in self._views:
-            view[...] = (observations if key is None else observations[key]).reshape(view.shape)
+            part = observations if key is None else observations[key]
+            view[...] = part if part.ndim == 2 else part.reshape(view.shape)
         return self.array
 
 
@@ -76,7 +77,11 @@ def refuse_non_finite(name: str, values: Any, row: str = "Env") -> None:
     if isinstance(values, dict):
         for key, part in values.items():
             refuse_non_finite(f"{name}[{key!r}]", part, row)
-    elif values.dtype.kind == "f" and np.count_nonzero(finite := abs(values) <= _LARGEST) < values.size:
+        return
+    if values.dtype.kind != "f":
+        return
+    finite = np.isfinite(values) if values.itemsize <= 4 else abs(values) <= _LARGEST
+    if np.count_nonzero(finite) < values.size:
         index, *entry = where = np.argwhere(~finite)[0].tolist()
         raise ValueError(
             f"{row} {index} gave {name}{entry or ''} = {values[tuple(where)]}, which cannot be learned from; "

@@ -14,7 +14,7 @@ from sb3_ou_explore.deep.recipe import Recipe, make_recipe
 from sb3_ou_explore.deep.scaling import Scaling
 from sb3_ou_explore.files import atomic_write
 
-RMS_EPS = 1e-5
+RMS_EPS = 1e-6
 
 
 class PlainRMSNorm(nn.RMSNorm):
@@ -42,6 +42,8 @@ class ScoutNetwork(QNetwork):
         self.scaling, self.recipe = scaling, recipe
         outputs, norms = int(self.action_space.n) + recipe.dueling, [PlainRMSNorm] * recipe.rms_norm
         layers = create_mlp(self.features_dim, outputs, self.net_arch, self.activation_fn, post_linear_modules=norms)  # type: ignore[arg-type]
+        for parameter in layers[0].parameters():
+            parameter.data *= recipe.first_layer_gain
         if recipe.zero_start:
             for parameter in layers[-1].parameters():
                 nn.init.zeros_(parameter)

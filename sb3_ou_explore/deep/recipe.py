@@ -14,6 +14,8 @@ class Recipe(NamedTuple):
     rms_norm: bool = True
     #: Q = V + A − mean A (Wang et al., 2016).
     dueling: bool = True
+    #: The first layer starts at this multiple of torch's usual weights.
+    first_layer_gain: float = 0.1
     #: The last layer starts at zero, so that no action is preferred before a reward has been seen.
     zero_start: bool = True
     #: Observations are centred and divided by max(standard deviation, ``range_share`` × range), then clipped.
@@ -23,16 +25,18 @@ class Recipe(NamedTuple):
     #: Rewards are divided by max(largest reward, ``return_share`` × largest discounted return), both in size.
     scale_rewards: bool = True
     return_share: float = 0.1
-    #: An n-step return stops before the first exploring action.
+    #: There are no updates until a reward has been seen.
+    wait_for_reward: bool = True
+    #: An n-step return stops before an off-policy action: at first, one that explored.
     cut_returns: bool = True
-    #: Bootstrap from the lower of the two networks' values, and not from the target network's alone.
-    lower_of_two: bool = True
+    #: Whenever an action is learned from, the target network says afresh whether it is off-policy.
+    refresh_cuts: bool = True
+    #: The online network picks the action to bootstrap from.
+    double: bool = True
     #: The share of an action's gap to the best one that is taken off its target.
     advantage: float = 0.85
     #: The error at which the loss turns from squared to linear. Only the squared error learns the mean.
     huber_threshold: float = math.inf
-    #: ε falls for this many steps, unless ``exploration_fraction`` is given.
-    exploration_steps: float = 5000.0
 
 
 def make_recipe(changes: Mapping[str, Any]) -> Recipe:

@@ -3,7 +3,9 @@
 The extra arrays are attributes of the buffer, so they are saved with it, and stock SB3 still opens the file:
 
 ``follows``
-    The transition goes on from the one before it by a greedy action, so an n-step return may run on into it.
+    The transition goes on from the one before it, with no reset by ``learn`` between them.
+``off_policy``
+    Its action was not the greedy one, when last looked at. ScoutDQN's returns stop before it.
 ``legal``, ``next_legal``
     The action masks of the observation and of the next one.
 ``stands_in``
@@ -17,6 +19,7 @@ from stable_baselines3 import HerReplayBuffer
 
 from sb3_ou_explore.deep.mirrored import users_own
 
+FLAG_ARRAYS = "follows", "off_policy"
 MASK_ARRAYS = "legal", "next_legal", "stands_in"
 
 
@@ -33,6 +36,8 @@ class Batch(NamedTuple):
     legal: np.ndarray
     next_legal: np.ndarray
     stands_in: np.ndarray
+    #: Written by ScoutDQN's target, for the first transition.
+    off_policy: np.ndarray
 
 
 def empty_batch(size: int, n_actions: int) -> Batch:
@@ -40,20 +45,21 @@ def empty_batch(size: int, n_actions: int) -> Batch:
     firsts, lasts, actions = np.zeros((3, size), np.int64)
     rewards, discounts = np.zeros((2, size), np.float32)
     legal, next_legal = np.ones((2, size, n_actions), bool)
-    return Batch(firsts, lasts, actions, rewards, discounts, legal, next_legal, np.zeros(size, bool))
+    return Batch(firsts, lasts, actions, rewards, discounts, legal, next_legal, *np.zeros((2, size), bool))
 
 
 def add_flags(buffer: Any) -> None:
-    """Give the buffer ``follows``. Transitions that it already holds give one-step returns."""
-    if not hasattr(buffer, "follows"):
-        buffer.follows = np.zeros(buffer.rewards.shape, bool)
+    """Give the buffer its flags. Transitions that it already holds give one-step returns."""
+    for name in FLAG_ARRAYS:
+        if not hasattr(buffer, name):
+            setattr(buffer, name, np.zeros(buffer.rewards.shape, bool))
 
 
-def add_masks(buffer: Any, filled: int = 0) -> None:
-    """Give the buffer its mask arrays, unless it holds more than the ``filled`` steps whose masks are at hand."""
+def add_masks(buffer: Any) -> None:
+    """Give the buffer its mask arrays, which is possible only while it is empty."""
     if hasattr(buffer, "legal"):
         return
-    if buffer.size() > filled:
+    if buffer.size():
         raise ValueError(
             "use_masking=True needs the action masks of the transitions in the replay buffer, which was filled "
             "without them; start from an empty buffer, or pass use_masking=False."

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from stable_baselines3.common.buffers import ReplayBuffer
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.type_aliases import RolloutReturn, TrainFreq, TrainFrequencyUnit
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecNormalize
 
 from sb3_ou_explore.deep import mirrored
 from sb3_ou_explore.deep.acting import ActingMixin
 from sb3_ou_explore.deep.masking import Masks
 from sb3_ou_explore.deep.observations import refuse_non_finite
-from sb3_ou_explore.deep.stepping import stepping_change
+from sb3_ou_explore.deep.stepping import copied, stepping_change
 from sb3_ou_explore.deep.steps import Step, add_marks, add_step, reached_observations, time_limits
 
 
@@ -22,8 +22,11 @@ class _Lean(NamedTuple):
     """Which of SB3's methods ours stand in for in this call to ``learn``."""
 
     collects: bool = False
-    #: The buffer that is written to directly.
+    #: Whether ``buffer``, which was the model's at the start, is written to directly.
+    adds: bool = False
     buffer: Any = None
+    #: Whether the env might write its next observations into the array that it returned.
+    copies: bool = False
 
 
 class RolloutMixin(ActingMixin):
@@ -47,16 +50,17 @@ class RolloutMixin(ActingMixin):
         self._prepare_buffer(buffer)
         known = self._masks
         self._masks = Masks(self.env, int(self.action_space.n)) if self.use_masking and self.env else None  # type: ignore[attr-defined]
-        in_step = self._stored_steps not in (None, self.num_timesteps)
-        mask_is_lost = self._masks and not self._masks.reader.has_method and not (known and known.env is self.env)
-        if mask_is_lost or (in_step and self._has_own_targets):
+        cut_short = self._stored_steps not in (None, self.num_timesteps)
+        mask_is_lost = self._masks and not self._masks.has_method and not (known and known.env is self.env)
+        if mask_is_lost or (cut_short and self._has_own_targets):
             self._last_obs = None  # So SB3 resets the envs.
         before = self._last_episode_starts
         result = super()._setup_learn(*args, **kwargs)
-        self._stored_steps, was_reset = -1, self._last_episode_starts is not before
+        self._stored_steps = -1  # Until the first observations and masks have been accepted.
+        was_reset = self._last_episode_starts is not before
         if self._needs_finite:
             refuse_non_finite("observation", self._raw_observations)
-        if self._masks and known and not (was_reset or self._masks.reader.has_method):
+        if self._masks and known and not (was_reset or self._masks.has_method):
             self._masks.now = known.now
         elif self._masks:
             self._masks.start()
@@ -66,7 +70,9 @@ class RolloutMixin(ActingMixin):
         collects = not (self._base_override("collect_rollouts") or mirrored.COLLECTING.changed())
         stores = not (self._base_override("_store_transition") or mirrored.STORING.changed())
         adds = stores and not (mirrored.adding_change(buffer) or buffer.optimize_memory_usage)
-        self._lean = _Lean(collects, buffer if adds and buffer.n_envs == self.n_envs else None)
+        copies = type(self.env) not in (DummyVecEnv, SubprocVecEnv, VecNormalize)
+        self._last_obs = copied(self._last_obs)
+        self._lean = _Lean(collects, adds and buffer.n_envs == self.n_envs, buffer, copies)
         self._start_acting()
         return result
 
@@ -98,6 +104,7 @@ class RolloutMixin(ActingMixin):
         if self._engine is None:  # A plain MLP is the same in both modes.
             self.policy.set_training_mode(False)
         num_collected_steps, num_collected_episodes = 0, 0
+        has_reader = type(callback) is not ConvertCallback or callback.callback is not None  # SB3 wraps None too.
         callback.on_rollout_start()
         continue_training = True
         while (num_collected_steps if by_steps else num_collected_episodes) < train_freq.frequency:
@@ -105,7 +112,8 @@ class RolloutMixin(ActingMixin):
             new_obs, rewards, dones, infos = env.step(actions)
             self.num_timesteps += env.num_envs
             num_collected_steps += 1
-            callback.update_locals(locals())
+            if has_reader:
+                callback.update_locals(locals())
             if not callback.on_step():
                 return RolloutReturn(num_collected_steps * env.num_envs, num_collected_episodes, False)
             self._update_info_buffer(infos, dones)
@@ -129,7 +137,9 @@ class RolloutMixin(ActingMixin):
         if normalizer is not None:
             raw_obs, clean = normalizer.get_original_obs(), normalizer.get_original_reward()
         step = self._read_step(buffer_action, raw_obs, clean, dones, infos)
-        if replay_buffer is self._lean.buffer and "add" not in vars(replay_buffer):
+        if replay_buffer is not self._lean.buffer:  # A callback may have put in another.
+            self._prepare_buffer(replay_buffer)
+        if self._lean.adds and replay_buffer is self._lean.buffer and "add" not in replay_buffer.__dict__:
             add_step(replay_buffer, step)
             self._last_original_obs = self._last_obs if normalizer is None else raw_obs
             self._last_obs = new_obs
@@ -142,14 +152,15 @@ class RolloutMixin(ActingMixin):
                 super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
             finally:
                 normalizer.old_reward = kept
-        if self._has_own_targets:
-            add_marks(replay_buffer, position, step, self._follows())
+        if self._lean.copies:
+            self._last_obs = copied(new_obs)
+        if step.legal is not None or self._family.has_recipe:
+            self._mark(replay_buffer, position, step)
         self._after_step(step)
         self._stored_steps = self.num_timesteps
 
-    def _follows(self) -> np.ndarray | None:
-        """The buffer's ``follows`` for this step, if it has to be kept."""
-        return None
+    def _mark(self, buffer: Any, position: int, step: Step) -> None:
+        add_marks(buffer, position, step)
 
     def _read_step(self, actions: Any, raw_obs: Any, rewards: Any, dones: Any, infos: Any) -> Step:
         """Gather and check what the step gave, before any of it is stored."""
@@ -162,7 +173,12 @@ class RolloutMixin(ActingMixin):
             refuse_non_finite("observation", raw_obs)
             if ended:
                 refuse_non_finite("terminal observation", reached)
-        masks = (self._masks.now, *self._masks.advance(ended, infos)) if self._masks else (None, None, None)
+        legal = next_legal = stands_in = None
+        if masks := self._masks:
+            legal = masks.now
+            next_legal, stands_in = masks.advance(ended, infos)
         if self.reward_noise:
             stored = rewards + self.reward_noise * self._noise_rng.standard_normal(len(dones), np.float32)
-        return Step(self._raw_observations, actions, rewards, stored, reached, dones, limits, *masks)
+        return Step(
+            self._raw_observations, actions, rewards, stored, reached, dones, limits, legal, next_legal, stands_in
+        )

@@ -8,7 +8,7 @@ from numba.np.random import generator_core
 
 from sb3_ou_explore.deep.mirrored import NORMALISING
 from sb3_ou_explore.deep.observations import parts_of
-from sb3_ou_explore.deep.replay import MASK_ARRAYS, Batch
+from sb3_ou_explore.deep.replay import FLAG_ARRAYS, MASK_ARRAYS, Batch
 from sb3_ou_explore.deep.watch import Watch
 from sb3_ou_explore.jit import JIT_ENABLED, bind, jitable
 
@@ -26,6 +26,7 @@ class Stored(NamedTuple):
     dones: np.ndarray
     timeouts: np.ndarray
     follows: np.ndarray
+    off_policy: np.ndarray
     legal: np.ndarray
     next_legal: np.ndarray
     stands_in: np.ndarray
@@ -55,14 +56,22 @@ class Sampler:
         self.mirrors_normalizer = self.normalizer is None or not NORMALISING.changed(self.normalizer)
         self._scales_rewards = self.normalizer is not None and not model._family.has_recipe
         self._watch = watch_buffer(model)
+        recipe = model.policy.recipe if model._family.has_recipe else None
+        self._refreshes_cuts = recipe and recipe.cut_returns and recipe.refresh_cuts
         rows, n_actions = buffer.rewards.size, batch.legal.shape[1]
-        follows = buffer.follows.reshape(rows) if model._family.has_recipe else np.zeros(0, bool)
-        masks = np.zeros((0, n_actions), bool), np.zeros((0, n_actions), bool), np.zeros(0, bool)
-        if model.use_masking:
-            shape = rows, n_actions
-            masks = buffer.legal.reshape(shape), buffer.next_legal.reshape(shape), buffer.stands_in.reshape(rows)
+
+        def marks(name: str, is_used: Any, *shape: int) -> np.ndarray:
+            return getattr(buffer, name).reshape(rows, *shape) if is_used else np.zeros((0, *shape), bool)
+
+        self._stored = Stored(
+            **{name: getattr(buffer, name).reshape(rows) for name in _ARRAYS},
+            follows=marks("follows", recipe),
+            off_policy=marks("off_policy", recipe and recipe.cut_returns),
+            legal=marks("legal", model.use_masking, n_actions),
+            next_legal=marks("next_legal", model.use_masking, n_actions),
+            stands_in=marks("stands_in", model.use_masking),
+        )
         batch.legal[:], batch.next_legal[:], batch.stands_in[:] = True, True, False
-        self._stored = Stored(*(getattr(buffer, name).reshape(rows) for name in _ARRAYS), follows, *masks)  # type: ignore[call-arg]
         item = batch, self._stored, buffer.n_envs, np.random.Generator(self._bits)
         self._draw = bind(_draw, item, 0, 0, 0, 0.0, 0.0, 0.0, what="the batch sampler")
 
@@ -80,6 +89,11 @@ class Sampler:
             within = buffer.n_envs * steps <= ((batch.lasts - batch.firsts) % len(rewards))[:, None]
             batch.rewards[:] = np.sum(terms * gamma**steps, axis=1, where=within)
 
+    def keep_cuts(self) -> None:
+        """Store what the target has found out about the batch's actions."""
+        if self._refreshes_cuts:
+            self._stored.off_policy[self.batch.firsts] = self.batch.off_policy
+
     def observations(self) -> tuple[Any, Any]:
         """The batch's first and next observations, as ``buffer.sample`` would give them but in numpy."""
         buffer, batch = self.buffer, self.batch
@@ -96,7 +110,7 @@ class Sampler:
 def watch_buffer(model: Any) -> Watch:
     """A watch on all that decides how batches are drawn."""
     buffer, methods = model.replay_buffer, ("sample", "_get_samples")
-    names = *_ARRAYS, *MASK_ARRAYS, "follows", "observations", "next_observations", *methods
+    names = *_ARRAYS, *MASK_ARRAYS, *FLAG_ARRAYS, "observations", "next_observations", *methods
     slots: list[Any] = [(vars(model), name) for name in ("replay_buffer", "_vec_normalize_env", "use_masking")]
     slots += [(vars(buffer), name) for name in names]
     for arrays in (vars(buffer).get("observations"), vars(buffer).get("next_observations")):
@@ -135,6 +149,8 @@ def _add_return(
             break
         following = (last + n_envs) % len(stored.rewards)
         if len(stored.follows) and not stored.follows[following]:
+            break
+        if len(stored.off_policy) and stored.off_policy[following]:
             break
         last = following
     batch.lasts[row], batch.rewards[row] = last, total

@@ -12,7 +12,7 @@ import numpy as np
 
 from sb3_ou_explore.deep.rollout import RolloutMixin
 from sb3_ou_explore.exploration.migration import MODEL_FORMAT, check_format
-from sb3_ou_explore.files import atomic_write
+from sb3_ou_explore.files import atomic_write, with_suffix
 
 
 class SavingMixin(RolloutMixin):
@@ -79,7 +79,7 @@ class SavingMixin(RolloutMixin):
 
 def readable(path: Any, suffix: str) -> Any:
     """SB3 adds the suffix to a path that is missing, but not to one that is a folder."""
-    return f"{Path(path)}.{suffix}" if isinstance(path, str | PathLike) and Path(path).is_dir() else path
+    return with_suffix(path, suffix) if isinstance(path, str | PathLike) and Path(path).is_dir() else path
 
 
 @contextmanager
@@ -87,8 +87,7 @@ def _writing(path: Any, suffix: str) -> Iterator[Any]:
     if not isinstance(path, str | PathLike):
         yield path
         return
-    path = Path(path)
-    with atomic_write(path if path.suffix and not path.is_dir() else Path(f"{path}.{suffix}")) as file:
+    with atomic_write(with_suffix(path, suffix)) as file:
         yield file
 
 

@@ -47,6 +47,10 @@ class Scaling(nn.Module):
     def reward_scale(self) -> th.Tensor:
         return self.factors[-1]
 
+    @property
+    def has_seen_reward(self) -> bool:
+        return self.statistics[LARGEST_REWARD, -1] > 0
+
     def forward(self, observations: Any) -> Any:
         scaled = {part.key: self._scaled(*part, part.of(observations)) for part in parts_of(self.space)}
         return scaled.get(None, scaled)

@@ -3,7 +3,6 @@
 import warnings
 from typing import Any, ClassVar
 
-import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3 import DQN
@@ -13,7 +12,7 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from sb3_ou_explore import checks
 from sb3_ou_explore.deep import policies
-from sb3_ou_explore.deep.families import SCOUT_FAMILY, Family
+from sb3_ou_explore.deep.families import SCOUT_FAMILY
 from sb3_ou_explore.deep.observations import parts_of, refuse_non_finite
 from sb3_ou_explore.deep.progress import ProgressMixin
 from sb3_ou_explore.deep.recipe import Recipe
@@ -30,9 +29,8 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
 
     :param buffer_size: By default a million transitions, or fewer if those would take over 2 GiB.
     :param gradient_steps: By default one for each transition, however many envs there are.
-    :param n_steps: The longest return, for any observations. It stops before an exploring action.
+    :param n_steps: The longest return, for any observations. It stops before an action that is not the greedy one.
     :param target_update_interval: The number of gradient steps after which the target network moves by ``tau``.
-    :param exploration_fraction: By default ε falls for a fixed number of steps, however long ``learn`` runs.
     :param use_masking: By default, whether the env has ``action_masks()``.
     """
 
@@ -44,6 +42,7 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
     #: The recipe of new models. A saved one keeps its own, as ``policy.recipe``.
     recipe: ClassVar[Recipe] = Recipe()
     policy: policies.ScoutPolicy
+    _family = SCOUT_FAMILY
     _transient = *ProgressMixin._transient, "_tracker", "_continues"
     _tracker: Tracker | None = None
     #: Whether the next step goes on from the last one in the buffer.
@@ -58,7 +57,7 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
         buffer_size: int | None = None,
         learning_starts: int = 300,
         batch_size: int = 64,
-        tau: float = 0.03,
+        tau: float = 0.1,
         gamma: float = 0.99,
         train_freq: int | tuple[int, str] = 1,
         gradient_steps: int = -1,
@@ -67,10 +66,10 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
         optimize_memory_usage: bool = False,
         n_steps: int = 5,
         target_update_interval: int = 1,
-        exploration_fraction: float | None = None,
-        exploration_initial_eps: float = 1.0,
-        exploration_final_eps: float = 0.03,
-        max_grad_norm: float | None = 10,
+        exploration_fraction: float = 0.1,
+        exploration_initial_eps: float = 0.1,
+        exploration_final_eps: float = 0.1,
+        max_grad_norm: float | None = None,
         stats_window_size: int = 100,
         tensorboard_log: str | None = None,
         policy_kwargs: dict[str, Any] | None = None,
@@ -90,10 +89,6 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
         given = policy_kwargs or {}
         arguments["policy_kwargs"] = given | {"recipe": self.recipe._asdict() | given.get("recipe", {})}
         super().__init__(**arguments, **unknown)
-
-    @property
-    def _family(self) -> Family:
-        return SCOUT_FAMILY
 
     def _setup_model(self) -> None:
         for name in ("n_steps", "batch_size", "target_update_interval"):
@@ -117,50 +112,62 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
         """How far the target network moves after a gradient step, counted from 0 in this call to ``train``."""
         return 0.0 if (self._n_updates + step + 1) % self.target_update_interval else self.tau
 
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        """Take the gradient steps, unless every reward so far was 0, so that there is nothing to learn."""
+        if self._tracker is None:
+            self._start_tracking()
+        if self._tracker.scaling.has_seen_reward or not self.policy.recipe.wait_for_reward:  # type: ignore[union-attr]
+            super().train(gradient_steps, batch_size)
+
+    def _start_tracking(self) -> None:
+        """If the buffer was loaded or filled by hand, and so holds what the scaling has not seen, start from that."""
+        scaling, recipe, parts = self.policy.scaling, self.policy.recipe, parts_of(self.observation_space)
+        buffer: Any = self.replay_buffer
+        lacks_numbers = scaling.width and not scaling.statistics.any()
+        if lacks_numbers or (not scaling.has_seen_reward and buffer.rewards[: buffer.size()].any()):
+            _refuse_non_finite(buffer)
+            tracker = Tracker(scaling, recipe, buffer.n_envs)
+            for position in range(buffer.size()):
+                row = {part.key: part.of(buffer.observations)[position] for part in parts}
+                observations = buffer._normalize_obs(row.get(None, row), self._vec_normalize_env)
+                tracker.add(observations, buffer.rewards[position], buffer.dones[position], self.gamma)
+        self._tracker = Tracker(scaling, recipe, self.n_envs)
+
     def _start_acting(self) -> None:
-        self._tracker = Tracker(self.policy.scaling, self.policy.recipe, self.n_envs)
-        self.exploration_rate = self._epsilon()
+        self._start_tracking()
+        self.exploration_rate = self.exploration_schedule(1 - self.num_timesteps / max(self._total_timesteps, 1))
         super()._start_acting()
 
     def _after_reset(self) -> None:
         super()._after_reset()
         self._continues = False
 
-    def _follows(self) -> np.ndarray:
-        return ~(self.explored & self.policy.recipe.cut_returns) & self._continues
+    def _mark(self, buffer: Any, position: int, step: Step) -> None:
+        super()._mark(buffer, position, step)
+        buffer.follows[position], buffer.off_policy[position] = self._continues, self.explored
+        self._continues = True
 
     def _after_step(self, step: Step) -> None:
         super()._after_step(step)
-        self._continues = True
         self._tracker.add(self._last_obs, step.stored_rewards, step.ended, self.gamma)  # type: ignore[union-attr]
 
     def _adopt_buffer(self, buffer: Any) -> None:
-        """Check a loaded buffer and, if the policy has seen nothing yet, take its scaling from it."""
         super()._adopt_buffer(buffer)
+        _refuse_non_finite(buffer)
         self._continues = False
-        for name in ("observations", "next_observations", "rewards"):
-            refuse_non_finite(name, getattr(buffer, name), "The replay buffer's position")
-        if self.policy.scaling.statistics.any():
-            return
-        tracker, parts = (
-            Tracker(self.policy.scaling, self.policy.recipe, buffer.n_envs),
-            parts_of(self.observation_space),
-        )
-        for position in range(buffer.size()):
-            row = {part.key: part.of(buffer.observations)[position] for part in parts}
-            observations = buffer._normalize_obs(row.get(None, row), self._vec_normalize_env)
-            tracker.add(observations, buffer.rewards[position], buffer.dones[position], self.gamma)
-
-    def _epsilon(self) -> float:
-        if self.exploration_fraction is not None:
-            return self.exploration_schedule(1 - self.num_timesteps / max(self._total_timesteps, 1))
-        steps = self.policy.recipe.exploration_steps
-        progress = self.num_timesteps / steps if self.num_timesteps < steps else 1.0
-        return self.exploration_initial_eps + progress * (self.exploration_final_eps - self.exploration_initial_eps)
+        self._start_tracking()
 
     def _on_step(self) -> None:
         """Unlike DQN's, this leaves the target network to the update."""
         self._n_calls += 1
-        self.exploration_rate = self._epsilon()
+        self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
         self._logger.record("rollout/exploration_rate", self.exploration_rate)
         self._logger.record("rollout/explored_share", self._explorer.recent_share)
+
+
+def _refuse_non_finite(buffer: Any) -> None:
+    for name in ("observations", "next_observations", "rewards"):
+        arrays = getattr(buffer, name)
+        for key, array in arrays.items() if isinstance(arrays, dict) else [(None, arrays)]:
+            label = name if key is None else f"{name}[{key!r}]"
+            refuse_non_finite(label, array[: buffer.size()], "The replay buffer's position")

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_ou_explore.deep.replay import add_flags, add_masks
 from sb3_ou_explore.deep.stepping import copied
 
 
@@ -58,24 +57,22 @@ def add_step(buffer: Any, step: Step) -> None:
         where = position if step.observations.ndim == buffer.observations.ndim - 1 else (position, ..., 0)
         buffer.observations[where], buffer.next_observations[where] = step.observations, step.next_observations
     buffer.actions[position, :, 0], buffer.rewards[position] = step.actions, step.stored_rewards
-    buffer.dones[position] = step.ended
-    if buffer.handle_timeout_termination:
-        buffer.timeouts[position] = step.time_limits
+    if True in step.ended.tolist():
+        buffer.dones[position] = step.ended
+        buffer.timeouts[position] = step.time_limits & buffer.handle_timeout_termination
+    else:  # Quicker than converting the flags.
+        buffer.dones[position] = buffer.timeouts[position] = 0.0
     buffer.pos = (position + 1) % buffer.buffer_size
     buffer.full = buffer.full or buffer.pos == 0
 
 
-def add_marks(buffer: Any, position: int, step: Step, follows: np.ndarray | None) -> None:
-    """Put the masks and flags beside the step that was just added at ``position``."""
+def add_marks(buffer: Any, position: int, step: Step) -> None:
+    """Put the masks, if there are any, beside the step that was just added at ``position``."""
     if buffer.pos != (position + 1) % buffer.buffer_size:
         raise ValueError(
             f"{type(buffer).__name__}.add did not store exactly one step, so masks and flags cannot be kept beside it; "
             "leave replay_buffer_class out, or use OUDQN without use_masking."
         )
-    if follows is not None:
-        add_flags(buffer)
-        buffer.follows[position] = follows
     if step.legal is not None:
-        add_masks(buffer, filled=1)
         buffer.legal[position], buffer.next_legal[position] = step.legal, step.next_legal
         buffer.stands_in[position] = step.stands_in

@@ -54,17 +54,16 @@ def advantage_learning(
     reward_scale: float,
     out: np.ndarray,
 ) -> None:
-    """R/scale + γⁿ min(Q, Q̄)(s′, a*) − α (max Q̄(s, ·) − Q̄(s, a)), where a* is the online network's best action.
+    """R/scale + γⁿ Q̄(s′, a*) − α·gap, where a* is the online network's best action and gap = max Q̄(s, ·) − Q̄(s, a).
 
-    The choice of a* is Double DQN's (van Hasselt et al., 2016, https://arxiv.org/abs/1509.06461), the minimum is
-    after Fujimoto et al. (2018, https://arxiv.org/abs/1802.09477), and the last term is advantage learning
-    (Bellemare et al., 2016, https://arxiv.org/abs/1512.04860).
+    The choice of a* is Double DQN's (van Hasselt et al., 2016, https://arxiv.org/abs/1509.06461), and the last term is
+    advantage learning (Bellemare et al., 2016, https://arxiv.org/abs/1512.04860). An action with a gap is marked
+    ``off_policy`` in the batch.
     """
+    chooser = next_online if recipe.double else next_target
     for row in range(len(out)):
-        best, value = best_action(next_online[row], batch.next_legal[row]), np.float32(0)
-        if best != NONE:
-            value = next_target[row, 0, best]
-            if recipe.lower_of_two:
-                value = min(value, next_online[row, 0, best])
+        best = best_action(chooser[row], batch.next_legal[row])
+        value = np.float32(0) if best == NONE else next_target[row, 0, best]
         gap = target[row, 0, best_action(target[row], batch.legal[row])] - target[row, 0, batch.actions[row]]
         out[row, 0] = batch.rewards[row] / reward_scale + batch.discounts[row] * value - recipe.advantage * gap
+        batch.off_policy[row] = gap > 0

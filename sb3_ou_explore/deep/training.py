@@ -16,6 +16,7 @@ from sb3_ou_explore.deep import mirrored
 from sb3_ou_explore.deep.compiled import conditions
 from sb3_ou_explore.deep.compiled.engine import Engine
 from sb3_ou_explore.deep.compiled.layout import layout_of
+from sb3_ou_explore.deep.convolution import fast_convolutions
 from sb3_ou_explore.deep.families import DQN_FAMILY, QRDQN_FAMILY, Family
 from sb3_ou_explore.deep.replay import add_flags, add_masks, refuse_buffer
 from sb3_ou_explore.deep.update import TorchUpdate
@@ -34,10 +35,12 @@ class TrainingMixin(OffPolicyAlgorithm):
     _engine: Engine | None = None
     _torch_update: TorchUpdate | None = None
     _recheck_in = 0
+    _family: ClassVar[Family] = DQN_FAMILY
 
-    @property
-    def _family(self) -> Family:
-        return QRDQN_FAMILY if isinstance(self, QRDQN) else DQN_FAMILY
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if issubclass(cls, QRDQN):
+            cls._family = QRDQN_FAMILY
 
     @property
     def _has_own_targets(self) -> bool:
@@ -126,19 +129,23 @@ class TrainingMixin(OffPolicyAlgorithm):
         return _blas().limit(limits=min([th.get_num_threads(), *(pool["num_threads"] for pool in _blas().info())]))
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        route: Engine | TorchUpdate | None = None
-        if self.compiled and gradient_steps > 0:
-            route = self._engine
-            if route is None and self._recheck_in:
-                self._recheck_in -= 1
-            elif route is None or not route.can_train(batch_size):
-                route = self._attach(batch_size, training=True)
-        if route is None:
+        engine = self._engine
+        if not self.compiled or gradient_steps < 1:
+            engine = None
+        elif engine is None and self._recheck_in:
+            self._recheck_in -= 1
+        elif engine is None or not engine.can_train(batch_size):
+            engine = self._attach(batch_size, training=True)
+        if engine is not None:
+            return self._train_by(engine, gradient_steps)
+        with fast_convolutions(self.policy) if self.compiled else nullcontext():
             if gradient_steps < 1 or not self._has_own_targets:
                 return super().train(gradient_steps, batch_size)
             if self._torch_update is None or not self._torch_update.is_current(batch_size):
                 self._torch_update = TorchUpdate(self, batch_size)
-            route = self._torch_update
+            self._train_by(self._torch_update, gradient_steps)
+
+    def _train_by(self, route: Engine | TorchUpdate, gradient_steps: int) -> None:
         self._update_learning_rate(self.policy.optimizer)
         loss = route.train(self, gradient_steps)
         self._n_updates += gradient_steps

@@ -32,6 +32,7 @@ class TorchUpdate:
         for step in range(gradient_steps):
             self._sampler.draw(*model._horizon())
             loss = self._loss(model, *(_tensors(each, model.device) for each in self._sampler.observations()))
+            self._sampler.keep_cuts()
             optimizer.zero_grad()
             loss.backward()
             if model.max_grad_norm is not None:

@@ -38,7 +38,7 @@ class Watch:
     def holds(self) -> bool:
         return (
             all(map(is_, map(dict.get, self._dicts, self._keys), self._values))
-            and list(map(getattr, self._classes, self._names)) == self._methods
+            and (not self._methods or list(map(getattr, self._classes, self._names)) == self._methods)
             and not any(self._empty)
             and list(map(_data_ptr, self._tensors)) == self._addresses
         )

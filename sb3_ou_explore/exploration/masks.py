@@ -9,11 +9,15 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 METHOD, INFO_KEY = "action_masks", "action_mask"
+_MEND = "give one flag for each of the {} actions, true or 1 if it is legal and false or 0 if not"
 
 
 def has_mask_method(env: Any) -> bool:
     """Whether a Gymnasium env, one of its wrappers, or every env of a vector env has ``action_masks()``."""
-    return bool(env.has_wrapper_attr(METHOD) if isinstance(env, gym.Env) else env.has_attr(METHOD))
+    try:
+        return bool(env.has_wrapper_attr(METHOD) if isinstance(env, gym.Env) else env.has_attr(METHOD))
+    except NotImplementedError:  # Users' own vector envs often leave get_attr out.
+        return False
 
 
 def check_unmasked(env: Any) -> None:
@@ -41,19 +45,25 @@ def checked_mask(value: Any, n_actions: int, may_be_empty: bool = False) -> np.n
 
 
 def _checked(name: str, rows: Any, shape: tuple[int, int], may_be_empty: bool = False) -> np.ndarray:
-    mend = f"give one flag for each of the {shape[1]} actions, true or 1 if it is legal and false or 0 if not"
     try:
-        given = np.array(rows, order="C")
+        masks = np.array(rows, order="C")
     except ValueError:
-        raise ValueError(f"{name} has rows of different lengths; {mend}.") from None
+        raise ValueError(f"{name} has rows of different lengths; {_MEND.format(shape[1])}.") from None
+    if masks.shape != shape or masks.dtype.kind != "b":
+        masks = _as_flags(name, masks, shape)
+    if not (may_be_empty or (masks.any(axis=1).all() if shape[0] > 1 else 1 in masks.tobytes())):
+        raise ValueError(f"{name} has no legal action, though the episode goes on; end it there, or allow one.")
+    return masks
+
+
+def _as_flags(name: str, given: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    mend = _MEND.format(shape[1])
     if given.shape[:1] != shape[:1] or given.size != shape[0] * shape[1]:
         raise ValueError(f"{name} has the wrong length, {given.size // max(len(given), 1)}; {mend}.")
     masks = given.astype(bool, copy=False).reshape(shape)
     # A list of the legal actions' numbers, or offsets of 0 and −∞, would otherwise pass for flags.
-    if given.dtype != bool and not np.array_equal(masks, given.reshape(shape)):
+    if masks.astype(given.dtype).tobytes() != given.tobytes() and not np.array_equal(masks, given.reshape(shape)):
         raise ValueError(f"{name} holds values other than 0 and 1; {mend}.")
-    if not (may_be_empty or (masks.any(axis=1).all() if shape[0] > 1 else np.count_nonzero(masks))):
-        raise ValueError(f"{name} has no legal action, though the episode goes on; end it there, or allow one.")
     return masks
 
 

@@ -10,21 +10,21 @@ from typing import Any
 
 import numpy as np
 
+from sb3_ou_explore import files
 from sb3_ou_explore.exploration.migration import MODEL_FORMAT, check_format
-from sb3_ou_explore.files import atomic_write
 from sb3_ou_explore.tabular.learner import NO_STATE
 
 
 def with_suffix(path: str | os.PathLike[str], must_exist: bool = False) -> Path:
-    """As in SB3, a name without a suffix gets the format's. So does the name of a folder, such as ``lr-0.1``."""
+    """The file that ``path`` names. One that ``must_exist`` is also looked for with the suffix added."""
     path, suffixed = Path(path), Path(f"{Path(path)}.npz")
     is_elsewhere = must_exist and not path.exists() and suffixed.exists()
-    return suffixed if not path.suffix or path.is_dir() or is_elsewhere else path
+    return suffixed if is_elsewhere else files.with_suffix(path, "npz")
 
 
 def write(path: Path, header: dict[str, Any], arrays: dict[str, Any]) -> None:
     text = json.dumps({"format": MODEL_FORMAT, **header}, default=_plain)
-    with atomic_write(path) as file:
+    with files.atomic_write(path) as file:
         np.savez(file, header=np.array(text), **arrays)
 
 

@@ -96,8 +96,9 @@ def test_no_illegal_action_is_bootstrapped_from(masked, algorithm, env, n_steps)
     for weight, bias in zip(*[iter(model.policy.parameters())] * 2, strict=True):
         weight.data[:] = th.tensor(1000.0 * ~LEGAL.T).repeat(len(weight) // (N + 1), 1)
         bias.data[:] = 0
-    losses = []
+    losses, buffer = [], model.replay_buffer
     for model.compiled in (True, False):
+        model.replay_buffer = copy.deepcopy(buffer)  # ScoutDQN's update writes to it.
         np.random.seed(0)
         model.train(1, 256)
         losses.append(model.logger.name_to_value["train/loss"])

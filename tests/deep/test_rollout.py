@@ -88,7 +88,7 @@ def test_a_whole_run_is_the_one_that_sb3s_code_gives(make, env, kwargs):
     ours, our_steps = run(True)
     assert ours.why_not_compiled() is None
     assert ours._engine is not None
-    assert ours._lean.buffer is ours.replay_buffer
+    assert ours._lean.adds
     calls = []
     with spied(DummyVecEnv, "step_wait", calls), spied(OffPolicyAlgorithm, "_store_transition", calls):
         stock, stock_steps = run(False)
@@ -130,6 +130,19 @@ def test_an_env_may_change_its_observation_and_info_in_place(algorithm, compiled
     assert model.replay_buffer.next_observations.ravel().tolist() == [1, 2, 3, 1, 2, 3, 1, 2]
     assert [info["count"][0] for info in infos] == [1, 2, 3, 1, 2, 3, 1, 2]
     assert ["terminal_observation" in info for info in infos[2:4]] == [True, False]
+
+
+def test_a_vector_env_of_the_users_own_may_reuse_its_array_and_lack_get_attr():
+    class Own(DummyVecEnv):
+        def _obs_from_buf(self):
+            return self.buf_obs[None]
+
+        def has_attr(self, attr_name):
+            raise NotImplementedError
+
+    model = OUDQN("MlpPolicy", Own([Counter]), buffer_size=4).learn(4)
+    assert model.replay_buffer.observations.ravel().tolist() == [0, 1, 2, 0]
+    assert "Own._obs_from_buf" in model.why_not_compiled()
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import inspect
 
 import gymnasium as gym
 import numpy as np
+import onnxruntime
 import pytest
 import torch as th
 from gymnasium import spaces
@@ -12,7 +13,6 @@ from stable_baselines3 import DQN, HerReplayBuffer
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.envs import BitFlippingEnv
-from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -76,6 +76,7 @@ def test_the_compiled_and_the_torch_update_agree(data):
     assert reference._engine is None
     assert model.logger.name_to_value["train/loss"] == pytest.approx(reference.logger.name_to_value["train/loss"], 1e-4)
     th.testing.assert_close(model.policy.state_dict(), reference.policy.state_dict(), rtol=1e-5, atol=3e-6)
+    np.testing.assert_array_equal(model.replay_buffer.off_policy, reference.replay_buffer.off_policy)
     for ours, theirs in zip(model.q_net.parameters(), reference.q_net.parameters(), strict=True):
         th.testing.assert_close(ours.grad, theirs.grad, rtol=1e-4, atol=1e-4 * theirs.grad.abs().max().item() + 1e-9)
 
@@ -83,7 +84,9 @@ def test_the_compiled_and_the_torch_update_agree(data):
 def test_returns_stop_before_exploring_actions_at_ends_and_at_resets():
     explored = []
     env = make_vec_env(lambda: toy(MIXED, length=9, truncate=True), 2)
-    model = scout(env, gamma=0.5, n_steps=4, learning_starts=0, exploration="white", exploration_initial_eps=0.3)
+    model = scout(
+        env, gamma=0.5, n_steps=4, learning_starts=0, gradient_steps=0, exploration="white", exploration_final_eps=0.3
+    )
     for _ in range(2):
         model.learn(30, lambda names, _: explored.append(names["self"].explored) or True)
     buffer, sampler = model.replay_buffer, Sampler(model, batch := empty_batch(500, 3))
@@ -98,6 +101,25 @@ def test_returns_stop_before_exploring_actions_at_ends_and_at_resets():
         assert batch.discounts[row] == 0.5**n
         assert (sampler.observations()[1]["speed"][row] == buffer.next_observations["speed"][last, env]).all()
     assert lengths == {1, 2, 3, 4}
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_the_update_says_afresh_which_actions_are_off_policy(compiled):
+    model = scout(toy(), learning_starts=40, learning_rate=0.0, compiled=compiled).learn(40)
+    buffer = model.replay_buffer
+    assert buffer.off_policy[:40].all()
+    for network in (model.q_net, model.q_net_target):
+        list(network.parameters())[-1].data[-1] = 1
+    model.train(2, 256)
+    np.testing.assert_array_equal(buffer.off_policy[:40], buffer.actions[:40, 0] != 2)
+
+
+def test_updates_wait_for_a_reward_even_one_that_was_added_by_hand():
+    model = scout(toy(reward=lambda _: 0.0)).learn(40)
+    assert model._n_updates == 0
+    observation, one = np.zeros((1, 3)), np.ones(1)
+    model.replay_buffer.add(observation, observation, one, 7 * one, one, [{}])
+    assert (model.learn(5, reset_num_timesteps=False)._n_updates, model.policy.scaling.reward_scale) == (5, 7)
 
 
 def test_the_scaling_is_that_of_all_the_data():
@@ -123,10 +145,12 @@ def test_units_do_not_matter(gain, offset, prize):
     np.testing.assert_allclose(run(gain, offset, prize), plain, atol=0.05 if offset else 1e-6)
 
 
-def test_it_learns_cartpole():
-    model = ScoutDQN("MlpPolicy", "CartPole-v1", exploration="ou", seed=0).learn(5000)
+def test_it_learns_the_best_action_and_its_value_in_the_envs_units():
+    model = scout(toy(truncate=True), gamma=0.5, batch_size=32, exploration_final_eps=0.5).learn(1500)
     assert model.why_not_compiled() is None
-    assert evaluate_policy(model, make_vec_env("CartPole-v1", 5, seed=0), 5)[0] > 150
+    learned = values(model, np.zeros(3))[0]
+    assert learned.argmax() == 2
+    assert learned[2] == pytest.approx(40 / (1 - 0.5), rel=0.05)
 
 
 def test_many_envs_get_as_many_updates_as_one():
@@ -259,7 +283,6 @@ def test_the_policy_exports_with_its_scaling(space, tmp_path):
     model.policy.save(tmp_path / "policy")
     assert th.equal(type(model.policy).load(tmp_path / "policy", "cpu").q_net(batches[1]), expected)
     if space is not MIXED:
-        runtime = pytest.importorskip("onnxruntime")
         th.onnx.export(model.q_net, (batches[1],), tmp_path / "values.onnx", input_names=["x"], dynamo=False)
-        (got,) = runtime.InferenceSession(tmp_path / "values.onnx").run(None, {"x": batches[1].numpy()})
+        (got,) = onnxruntime.InferenceSession(tmp_path / "values.onnx").run(None, {"x": batches[1].numpy()})
         np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-4)

@@ -25,13 +25,14 @@ def test_q_learning_takes_the_quantiles_of_the_best_legal_mean(next_legal, expec
 @pytest.mark.parametrize(
     "masks, recipe, expected",
     [
-        ({}, Recipe(advantage=0.5), 4 / 2 + 0.5 * 3 - 0.5 * (7 - 1)),
-        ({}, Recipe(advantage=0, lower_of_two=False), 4 / 2 + 0.5 * 6),
+        ({}, Recipe(advantage=0.5), 4 / 2 + 0.5 * 6 - 0.5 * (7 - 1)),
+        ({}, Recipe(advantage=0, double=False), 4 / 2 + 0.5 * 9),
         ({"legal": (1, 1, 0), "next_legal": (0, 1, 1)}, Recipe(advantage=0.5), 4 / 2 + 0.5 * -4 - 0.5 * (2 - 1)),
     ],
 )
 def test_advantage_learning(masks, recipe, expected):
     next_online, next_target, target = np.array([[3, 2, 1], [6, -4, 9], [2, 1, 7]], np.float32)[:, None, None]
-    out = np.zeros((1, 1))
-    advantage_learning(one_step(**masks), next_online, next_target, target, recipe, 2.0, out)
+    out, batch = np.zeros((1, 1)), one_step(**masks)
+    advantage_learning(batch, next_online, next_target, target, recipe, 2.0, out)
     assert out[0, 0] == expected
+    assert batch.off_policy[0]

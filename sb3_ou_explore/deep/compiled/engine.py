@@ -66,9 +66,9 @@ class Engine:
         slots: list[Any] = [(vars(model), "policy"), (vars(model), family.net), (policy._modules, family.net)]
         slots += [(vars(owner), method) for owner in (policy, online) for method in ("predict", "_predict")]
         slots += [(vars(policy), "recipe"), *_structure(online)]
-        modules = list(online.modules())
-        methods = {(type(module), "forward") for module in modules}
-        self.acting = Watch(slots, conditions.hook_dicts(modules), [*self._parameters, *online.buffers()], methods)
+        self.acting = Watch(
+            slots, conditions.hook_dicts(list(online.modules())), [*self._parameters, *online.buffers()]
+        )
         self._training = self._attach_training(model) if training else None
         self._feed = None
 
@@ -95,7 +95,8 @@ class Engine:
         self._flags = list(map(_tensor_flags, self._parameters))
         hooks = conditions.hook_dicts(list(target.modules()), optimizer)
         hooks += [hook for flags in self._flags for hook in flags[1:] if hook is not None]
-        return Watch(slots, hooks, tensors, [(family.algorithm, "train"), (type(optimizer), "step")])
+        methods = {(type(module), "forward") for module in family.modules(target)}
+        return Watch(slots, hooks, tensors, [*methods, (family.algorithm, "train"), (type(optimizer), "step")])
 
     def can_train(self, batch_size: int) -> bool:
         """Whether nothing that the update relies on has changed since :meth:`attach`."""
@@ -130,8 +131,12 @@ class Engine:
         max_norm = math.inf if model.max_grad_norm is None else model.max_grad_norm
         for step in range(gradient_steps):
             self._feed.fill(model)
-            own = (model._tau_after(step), self._factors[-1]) if self.layout.recipe else (step == 0,)
-            total += self._update(*own, step == gradient_steps - 1, max_norm, adam)
+            last = step == gradient_steps - 1
+            if self.layout.recipe:
+                total += self._update(model._tau_after(step), self._factors[-1], last, max_norm, adam)
+                self._feed.keep_cuts()
+            else:
+                total += self._update(step == 0, last, max_norm, adam)
         if not all(map(is_, map(_gradient, self._parameters), self._gradients)):
             for parameter, gradient in zip(self._parameters, self._gradients, strict=True):
                 parameter.grad = gradient

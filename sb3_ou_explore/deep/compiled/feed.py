@@ -58,6 +58,10 @@ class Feed:
             for rows, observations in zip(self._rows, self._sampler.observations(), strict=True):
                 rows.fill(observations)
 
+    def keep_cuts(self) -> None:
+        if self._sampler:
+            self._sampler.keep_cuts()
+
     def _fill_from_sample(self, model: Any) -> None:
         batch = self._space.batch
         data = model.replay_buffer.sample(len(batch.actions), env=self._normalizer)

@@ -14,13 +14,13 @@ ONLINE, TARGET = np.False_, np.True_
 
 
 @vectorised
-def encode(network: Network, observations: np.ndarray, rows: np.ndarray, n: int) -> None:
-    """Fill the input layer from the first ``n`` of ``rows``: classes one-hot, and other numbers shifted and scaled.
+def _encode(network: Network, observations: np.ndarray, rows: np.ndarray) -> None:
+    """Fill the input layer from these ``rows``: classes one-hot, and other numbers shifted and scaled.
 
     Before a ``LOOKUP``, the layer holds only each number's feature, and below those the features' values.
     """
     layer, sparse, width = network.layers[0], network.layers[1].kind == LOOKUP, len(network.classes)
-    features, numbers = floats(layer.values, (2 * width if sparse else layer.outputs, n)), 0
+    features, numbers = floats(layer.values, (2 * width if sparse else layer.outputs, len(rows))), 0
     for i in range(width):
         numbers += network.classes[i] == 0
     if numbers < width:
@@ -28,7 +28,7 @@ def encode(network: Network, observations: np.ndarray, rows: np.ndarray, n: int)
     factors, start, number = floats(layer.spare, (2, numbers)), 0, 0
     for i in range(width):
         classes = network.classes[i]
-        for column in range(n):
+        for column in range(len(rows)):
             x = observations[rows[column], i]
             if classes == 0:
                 feature, value = start, clipped((x - factors[0, number]) * factors[1, number], layer.option)
@@ -54,10 +54,12 @@ def _look_up(weight: np.ndarray, sparse: np.ndarray, bias: np.ndarray, out: np.n
     width = len(sparse) // 2
     for row in range(out.shape[0]):
         for column in range(out.shape[1]):
-            total = bias[row]
-            for i in range(width):
-                total += weight[row, np.uint32(sparse[i, column])] * sparse[width + i, column]
-            out[row, column] = total
+            out[row, column] = bias[row]
+    for i in range(width):
+        for column in range(out.shape[1]):
+            feature, value = np.uint32(sparse[i, column]), sparse[width + i, column]
+            for row in range(out.shape[0]):
+                out[row, column] += weight[row, feature] * value
 
 
 @vectorised
@@ -110,32 +112,31 @@ def _address(tensors: np.ndarray, index: int, target: np.bool_) -> int:
 
 
 @vectorised
-def forward(network: Network, target: np.bool_, n: int) -> None:
-    """Pass the ``n`` encoded observations through the target or the online network, filling each layer's values."""
-    layers, tensors = network.layers, network.tensors
+def forward(network: Network, target: np.bool_, observations: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """Pass these ``rows`` of the observations through the target or the online network, filling each layer's values.
+
+    The outputs also go to the same rows of ``out``, which is (batch, quantiles, actions).
+    """
+    layers, tensors, n = network.layers, network.tensors, len(rows)
+    _encode(network, observations, rows)
     for index in range(1, len(layers)):
         layer, below = layers[index], layers[index - 1]
-        x, out = floats(below.values, (layer.inputs, n)), floats(layer.values, (layer.outputs, n))
+        x, y = floats(below.values, (layer.inputs, n)), floats(layer.values, (layer.outputs, n))
         weights = _address(tensors, layer.weight, target)
         if layer.kind in (LINEAR, LOOKUP):
             weight = floats(weights, (layer.outputs, layer.inputs))
             bias = floats(_address(tensors, layer.weight + 1, target), layer.outputs)
             if layer.kind == LINEAR:
-                _linear(weight, x, bias, out)
+                _linear(weight, x, bias, y)
             else:
-                _look_up(weight, floats(below.values, (2 * below.inputs, n)), bias, out)
+                _look_up(weight, floats(below.values, (2 * below.inputs, n)), bias, y)
         elif layer.kind == RMS_NORM:
-            _rms_norm(layer, weights, x, out)
+            _rms_norm(layer, weights, x, y)
         elif layer.kind == DUELING:
-            _dueling(x, out)
+            _dueling(x, y)
         else:
             activate(layer.kind, layer.option, floats(below.values, x.size), floats(layer.values, x.size))
-
-
-@vectorised
-def read_outputs(network: Network, rows: np.ndarray, n: int, out: np.ndarray) -> None:
-    """Copy the outputs of the last pass to the first ``n`` of ``rows`` in ``out``, (batch, quantiles, actions)."""
-    last = network.layers[len(network.layers) - 1]
+    last = layers[len(layers) - 1]
     outputs, flat = floats(last.values, (last.outputs, n)), floats(out.ctypes.data, (len(out), last.outputs))
     for column in range(n):
         for i in range(last.outputs):

@@ -6,9 +6,9 @@ import numpy as np
 
 from sb3_ou_explore.deep.compiled.adam import adam_step, clip_factor, polyak
 from sb3_ou_explore.deep.compiled.backward import backward, publish_gradient
-from sb3_ou_explore.deep.compiled.forward import ONLINE, TARGET, encode, forward, read_outputs
+from sb3_ou_explore.deep.compiled.forward import ONLINE, TARGET, forward
 from sb3_ou_explore.deep.compiled.losses import huber_loss, quantile_huber_loss
-from sb3_ou_explore.deep.compiled.memo import forget_if_changed, recall
+from sb3_ou_explore.deep.compiled.memo import forget_if_changed, recall, remember
 from sb3_ou_explore.deep.compiled.memory import ONE, Network, clear, floats
 from sb3_ou_explore.deep.targets import advantage_learning, best_action, q_learning
 from sb3_ou_explore.exploration.rule import GREEDY
@@ -22,9 +22,7 @@ def fill_greedy(held: Any, observations: np.ndarray, actions: np.ndarray, legal:
         if actions[env] == GREEDY:
             rows[n] = env
             n += 1
-    encode(network, observations, rows, n)
-    forward(network, ONLINE, n)
-    read_outputs(network, rows, n, values)
+    forward(network, ONLINE, observations, rows[:n], values)
     for column in range(n):
         env = rows[column]
         actions[env] = best_action(values[env], legal[env])
@@ -39,9 +37,12 @@ def dqn_update(held: Any, first: bool, last: bool, max_norm: float, adam: tuple[
     network, batch, n = space.network, space.batch, len(space.rows)
     if first:
         forget_if_changed(memo, network.tensors)
-    recall(memo, network, space.next_observations, space.next_target)
+    missed = recall(memo, space.next_observations, space.next_target)
+    if len(missed):
+        forward(network, TARGET, space.next_observations, missed, space.next_target)
+        remember(memo, space.next_observations, space.next_target, len(missed))
     q_learning(batch, space.next_target, space.targets)
-    encode(network, space.observations, space.rows, n)
+    forward(network, ONLINE, space.observations, space.rows, space.online)
     outputs, delta = _start_gradient(network, n)
     if by_quantiles:
         loss = quantile_huber_loss(outputs, batch.actions, space.targets, delta)
@@ -57,14 +58,10 @@ def scout_update(
     """Likewise ScoutDQN's, after which the target network moves by ``tau``."""
     space, recipe = held.item
     network, batch, rows, n = space.network, space.batch, space.rows, len(space.rows)
-    encode(network, space.next_observations, rows, n)
-    forward(network, ONLINE, n)
-    read_outputs(network, rows, n, space.next_online)
-    forward(network, TARGET, n)
-    read_outputs(network, rows, n, space.next_target)
-    encode(network, space.observations, rows, n)
-    forward(network, TARGET, n)
-    read_outputs(network, rows, n, space.target)
+    forward(network, ONLINE, space.next_observations, rows, space.next_online)
+    forward(network, TARGET, space.next_observations, rows, space.next_target)
+    forward(network, TARGET, space.observations, rows, space.target)
+    forward(network, ONLINE, space.observations, rows, space.online)  # Last, as the backward pass needs its values.
     advantage_learning(batch, space.next_online, space.next_target, space.target, recipe, reward_scale, space.targets)
     outputs, delta = _start_gradient(network, n)
     loss = huber_loss(outputs, batch.actions, space.targets, np.float32(recipe.huber_threshold), delta)
@@ -76,8 +73,7 @@ def scout_update(
 
 @vectorised
 def _start_gradient(network: Network, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """The online network's outputs for the encoded observations, and zeros to take the loss's gradient."""
-    forward(network, ONLINE, n)
+    """The outputs of the last pass, and zeros to take the loss's gradient."""
     last = network.layers[len(network.layers) - 1]
     clear(last.delta, last.outputs * n)
     return floats(last.values, (last.outputs, n)), floats(last.delta, (last.outputs, n))

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_ou_explore.deep.compiled.forward import TARGET, encode, forward, read_outputs
-from sb3_ou_explore.deep.compiled.memory import Network, floats
+from sb3_ou_explore.deep.compiled.memory import floats
 from sb3_ou_explore.jit import vectorised
 
 MEMO_SLOTS = 2**16
@@ -46,8 +45,8 @@ def forget_if_changed(memo: Memo, tensors: np.ndarray) -> None:
 
 
 @vectorised
-def recall(memo: Memo, network: Network, observations: np.ndarray, out: np.ndarray) -> None:
-    """Fill ``out`` with the target network's outputs, computing only those that are not remembered."""
+def recall(memo: Memo, observations: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Fill the rows of ``out`` whose observations are known, and return the numbers of the others."""
     bits, misses = observations.view(np.uint32), 0
     flat = floats(out.ctypes.data, (len(out), memo.values.shape[1]))
     for row in range(len(bits)):
@@ -66,10 +65,13 @@ def recall(memo: Memo, network: Network, observations: np.ndarray, out: np.ndarr
         else:
             memo.missed[misses], memo.slots[misses] = row, slot
             misses += 1
-    if misses:
-        encode(network, observations, memo.missed, misses)
-        forward(network, TARGET, misses)
-        read_outputs(network, memo.missed, misses, out)
+    return memo.missed[:misses]
+
+
+@vectorised
+def remember(memo: Memo, observations: np.ndarray, outputs: np.ndarray, misses: int) -> None:
+    """Keep the outputs, by now computed, that the last :func:`recall` missed."""
+    bits, flat = observations.view(np.uint32), floats(outputs.ctypes.data, (len(outputs), memo.values.shape[1]))
     for miss in range(misses):
         row, slot = memo.missed[miss], memo.slots[miss]
         for i in range(flat.shape[1]):

@@ -19,10 +19,11 @@ class Workspace(NamedTuple):
     next_observations: np.ndarray
     #: 0, 1, 2… for the whole batch.
     rows: np.ndarray
-    #: Outputs of the two networks for the next observations, and of the target network for the first ones.
+    #: Outputs of the two networks for the first observations and for the next ones.
+    online: np.ndarray
+    target: np.ndarray
     next_online: np.ndarray
     next_target: np.ndarray
-    target: np.ndarray
     targets: np.ndarray
 
 
@@ -43,6 +44,7 @@ class Allocation:
             observations=_floats(size, width),
             next_observations=_floats(size, width),
             rows=np.arange(size, dtype=np.int64),
+            online=_floats(size, n_quantiles, n_actions),
             next_online=_floats(size, n_quantiles, n_actions),
             next_target=_floats(size, n_quantiles, n_actions),
             target=_floats(size, n_quantiles, n_actions),

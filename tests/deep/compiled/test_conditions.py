@@ -14,6 +14,8 @@ from sb3_ou_explore import OUDQN
 from sb3_ou_explore.deep.training import RECHECK_INTERVAL
 from tests.helpers import Toy
 
+IMAGE = spaces.Box(0, 255, (3, 36, 36), np.uint8)
+
 
 class OwnExtractor(FlattenExtractor):
     pass
@@ -54,14 +56,28 @@ def assert_falls_back(model, reason):
         (adam(amsgrad=True), "amsgrad"),
         (adam(maximize=True), "maximize"),
         (adam(betas=(th.tensor(0.9), th.tensor(0.99))), "tensors"),
-        (
-            {"policy": "MultiInputPolicy", "env": Toy(spaces.Dict(image=spaces.Box(0, 255, (1, 36, 36), np.uint8)))},
-            "CombinedExtractor",
-        ),
     ],
 )
 def test_other_models_run_sb3s_code(make, kwargs, reason):
     assert_falls_back(make(**{"env": Toy()} | kwargs).learn(40), reason)
+
+
+@pytest.mark.parametrize("space", [IMAGE, spaces.Dict(image=IMAGE)])
+def test_a_cnn_takes_torchs_faster_routes_to_the_same_update(make, space, monkeypatch):
+    policy = "CnnPolicy" if space is IMAGE else "MultiInputPolicy"
+    model, layouts = make(Toy(space, reward=float), policy, **adam(eps=1e-4), batch_size=4).learn(24), []
+    assert "only MLPs are compiled" in model.why_not_compiled()
+    reference, forward = copy.deepcopy(model), nn.Conv2d.forward
+    monkeypatch.setattr(nn.Conv2d, "forward", lambda self, x: layouts.append(x.is_contiguous()) or forward(self, x))
+    for each, train in ((model, type(model).train), (reference, type(model).__bases__[1].train)):
+        np.random.seed(0)
+        train(each, 2, 4)
+    assert (layouts[0], layouts[-3]) == (False, True)
+    th.testing.assert_close(model.policy.state_dict(), reference.policy.state_dict(), rtol=1e-5, atol=2e-6)
+    assert (
+        model.policy.optimizer.state_dict()["param_groups"] == reference.policy.optimizer.state_dict()["param_groups"]
+    )
+    assert not any(module._forward_pre_hooks for module in model.policy.modules())
 
 
 def transpose_memory(model):
