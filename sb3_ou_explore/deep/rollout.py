@@ -32,11 +32,11 @@ class _Lean(NamedTuple):
 class RolloutMixin(ActingMixin):
     reward_noise: float
     _noise_rng: np.random.Generator
-    _transient = *ActingMixin._transient, "_lean", "_stored_steps"
+    _transient = *ActingMixin._transient, "_lean", "_stored_steps", "_needs_finite"
     _lean = _Lean()
     #: ``num_timesteps`` when the last step was stored. A callback or an error can stop ``learn`` before that.
     _stored_steps: int | None = None
-    #: Whether NaN and infinite observations and rewards are refused. SB3 takes them.
+    #: Whether NaN and infinite observations and rewards are refused, as running statistics need. SB3 takes them.
     _needs_finite = False
 
     def _changed_parts(self) -> Iterator[str | None]:
@@ -48,6 +48,7 @@ class RolloutMixin(ActingMixin):
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         buffer: Any = self.replay_buffer
         self._prepare_buffer(buffer)
+        self._needs_finite = self._family.has_recipe or self._explorer.scout is not None
         known = self._masks
         self._masks = Masks(self.env, int(self.action_space.n)) if self.use_masking and self.env else None  # type: ignore[attr-defined]
         cut_short = self._stored_steps not in (None, self.num_timesteps)

@@ -47,7 +47,6 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
     _tracker: Tracker | None = None
     #: Whether the next step goes on from the last one in the buffer.
     _continues = False
-    _needs_finite = True
 
     def __init__(
         self,

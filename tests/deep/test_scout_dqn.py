@@ -185,6 +185,13 @@ def test_nan_and_infinity_are_refused_before_anything_is_touched(step, field, va
     assert model.replay_buffer.pos == step - 1
 
 
+def test_the_scout_alone_refuses_nan_too_but_the_drop_in_does_not():
+    env = gym.wrappers.TransformObservation(toy(), lambda x: np.nan * x, toy().observation_space)
+    assert OUDQN("MlpPolicy", env, buffer_size=9).learn(4).num_timesteps == 4
+    with pytest.raises(ValueError, match=r"Env 0 gave observation\[0\] = nan"):
+        OUDQN("MlpPolicy", env, buffer_size=9, exploration="scout").learn(4)
+
+
 class OwnBuffer(ReplayBuffer):
     def sample(self, batch_size, env=None):
         return super().sample(batch_size, env)
