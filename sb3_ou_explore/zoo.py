@@ -16,7 +16,7 @@ import sb3_ou_explore
 _CLASSES = {"oudqn": "OUDQN", "ouqrdqn": "OUQRDQN", "scoutdqn": "ScoutDQN"}
 _PARENTS = {"oudqn": "dqn", "ouqrdqn": "qrdqn"}
 #: The rules that a search tries, and the range of ``ou``'s θ, which is from long holds to almost none.
-SEARCHED_RULES, THETAS = ["ou", "ez", "white"], (0.003, 1.0)
+SEARCHED_RULES, THETAS = ["ou", "scout", "ez", "white"], (0.003, 1.0)
 
 
 def register(*, for_enjoy: bool = False) -> None:

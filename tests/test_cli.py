@@ -9,6 +9,8 @@ from sb3_ou_explore import run_study
 from sb3_ou_explore.cli import main
 from tests.helpers import python
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 
 def test_compare_passes_arguments_settings_and_wrappers(tmp_path, capsys):
     command = "compare MountainCar-v0 --agent q-learning --seeds 2 --timesteps 1e2 --jobs 1 --max-episode-steps 5"

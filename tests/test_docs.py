@@ -38,7 +38,7 @@ def test_study_files_are_valid(snippets):
 
 
 @pytest.mark.parametrize("snippets", blocks("sh"))
-def test_commands_work_at_a_small_size(snippets):
+def test_commands_work_at_a_small_size(snippets, no_pictures):
     for program, *args in map(shlex.split, "".join(snippets).splitlines()):
         assert all((ROOT / word).exists() for word in args if word.startswith("examples/"))
         if program != "sb3-ou-explore" or (args[0] == "run" and args[1] in spec.builtin_studies()):

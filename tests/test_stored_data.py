@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from sb3_ou_explore import OUDQN, OUQRDQN, UCBQ, QLearning
-from sb3_ou_explore.studies import tables
+from sb3_ou_explore.studies import api, tables
 from sb3_ou_explore.studies.results import Results
 
 FORMAT_1, FORMAT_2 = (Path(__file__).parent / "fixtures" / f"format-{version}" for version in (1, 2))
@@ -58,6 +58,29 @@ def test_a_masked_model_of_format_3_opens_and_trains_on():
     actions, _ = model.predict(np.arange(7), deterministic=True, action_masks=np.ones((7, 6)))
     assert actions.tolist() == [3, 4, 3, 4, 4, 3, 4]
     assert model.learn(20, reset_num_timesteps=False).num_timesteps == 420
+
+
+def test_a_format_1_report_is_written_again_and_has_no_model(tmp_path):
+    shutil.copytree(FORMAT_1 / "results", tmp_path, dirs_exist_ok=True)
+    results = api.report(next(tmp_path.glob("chain-*")))
+    assert "1. ou: 2.88 over training, 4 at the end; solved 2 of 2" in (results.folder / "report.html").read_text()
+    with pytest.raises(ValueError, match="No model of arm 'ou' was kept"):
+        results.best_model()
+
+
+def test_format_2_results_open_with_their_models():
+    results = Results(next((FORMAT_2 / "results").glob("chain-*")))
+    table = results.tasks["chain"]["table"]
+    assert (table.greedy.tolist(), table.cells.tolist(), table.best_return.tolist()) == (
+        [[4, 4]] * 2,
+        [[5, 5]] * 2,
+        [4, 4],
+    )
+    assert results.best_model("chain", "table").predict(4, deterministic=True)[0] == 1
+    assert results.best_env("chain", "table").observation_space.n == 7
+    policy = results.best_model("pole", "net").policy
+    mean_and_one_deviation = policy.obs_to_tensor(np.array([0.03405, 0.15169, 0.00608, 0.61671]))[0]
+    assert policy.extract_features(mean_and_one_deviation)[0].tolist() == pytest.approx([0, 0, 0, 1], abs=1e-3)
 
 
 def test_results_open_and_give_the_same_runs(tmp_path):

@@ -17,7 +17,7 @@ def arms(agent: str, settings: dict[str, Any], add: list[Any]) -> dict[str, dict
     rule, tabular = settings.get("exploration", "ou"), agent == "q-learning"
     first: dict[str, Any] = {"agent": agent, "settings": {"exploration": rule} | settings}
     found = {str(getattr(rule, "__name__", rule)): first}
-    for name in ("white", "ez"):
+    for name in ("white", "ez", "scout") if tabular else ("white", "ez"):
         found.setdefault(name, {"agent": agent, "settings": shared | {"exploration": name}})
     for given in ["UCBQ" if tabular else "ScoutDQN", *add]:
         if given == agent and not tabular:

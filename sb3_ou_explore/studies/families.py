@@ -33,7 +33,9 @@ def agent_class(name: str | type) -> type:
         for package in ("stable_baselines3", "sb3_contrib"):
             homes |= {known: package for known in import_module(package).__all__ if known[0].isupper()}
         del homes["HerReplayBuffer"]
-    known = _OURS.get(name) or next((known for known in homes if known.lower() == name.lower()), None)
+    by_lower_case = {known.lower(): known for known in homes} | _OURS
+    ambiguous = name.lower() in ("dqn", "qrdqn") and not name.islower()
+    known = name if name in homes else None if ambiguous else by_lower_case.get(name.lower())
     if known is None:
         checks.choice("agent", name, [*_OURS, *list(homes)[len(_OURS) :], "module:Class"])
     return pkgutil.resolve_name(f"{homes[str(known)]}:{known}")

@@ -4,6 +4,7 @@ import copyreg
 import dis
 import os
 import random
+import re
 import sys
 import uuid
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from sb3_ou_explore.studies.sources import digest, is_installed
 
 #: Longer lists of plain values, and longer texts, are data: they are not searched for the names of files.
 _MAX_SEARCHED = 1000
+_FILE_NAME = re.compile(r"[\w./\\-]+\.[A-Za-z]\w{1,7}")
 
 
 class Fingerprint:
@@ -35,7 +37,7 @@ class Fingerprint:
         self.modules: dict[str, str | None] = {}
         #: The releases of packages, and the environment variables that the code names.
         self.context: dict[str, Any] = {}
-        #: Texts that are the names of files. A library may read those without Python's ``open``.
+        #: Texts that name files, or might. Code may ask whether they exist, or read them without Python's ``open``.
         self.paths: set[str] = set()
         self._seen: dict[Any, tuple[Any, Any]] = {}
 
@@ -81,7 +83,7 @@ class Fingerprint:
         if 0 < len(text) < _MAX_SEARCHED and "\0" not in text and text.isprintable():
             if text in os.environ:
                 self.context[f"${text}"] = os.environ[text]
-            if os.path.isfile(text):
+            if _FILE_NAME.fullmatch(text) or os.path.isfile(text):
                 self.paths.add(text)
         return text
 

@@ -13,12 +13,15 @@ _STYLE = """
 .ou-report { font: 15px/1.5 system-ui, sans-serif; max-width: 62em; margin: 1em auto; padding: 0 1em;
   color: #1c1c1c; background: #fff; overflow-wrap: break-word }
 .ou-report h2 { border-top: 1px solid #ccc; padding-top: .8em }
-.ou-report ul { list-style: none; padding: .6em 1em; background: #eef5fa; border-left: 4px solid #0072b2 }
+.ou-report ul { list-style: none; margin: .5em 0; padding: .5em 1em; border-left: 4px solid #ccc }
+.ou-report h2 + ul { background: #eef5fa; border-color: #0072b2 }
+.ou-report h2 + ul li:first-child { font-weight: bold }
+.ou-report code { display: block; font-size: 13px; user-select: all }
 .ou-report .scroll, .ou-report pre { overflow-x: auto }
 .ou-report pre { padding: .8em; background: #f4f4f4; font-size: 13px }
-.ou-report table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+.ou-report table { border-collapse: collapse; font-variant-numeric: tabular-nums; line-height: 1.25; margin-top: 1em }
 .ou-report td, .ou-report th { padding: .2em .8em; text-align: right; border-bottom: 1px solid #e4e4e4;
-  white-space: pre }
+  vertical-align: top; white-space: pre }
 .ou-report td:first-child { text-align: left }
 .ou-report img { max-width: 100% }
 .ou-report figure { margin: 1.2em 0 }
@@ -48,8 +51,8 @@ def body(results: Results) -> str:
 def _task(results: Results, task: str) -> Iterator[str]:
     arms, winner = results.tasks[task], results.winner(task)
     yield _tag("h2", task)
-    yield f"<ul>{''.join(_tag('li', line) for line in results.task_verdicts[task])}</ul>"
-    header = _row("th", ["", *(f"{arm}\n{len(cell.seeds)} seeds" for arm, cell in arms.items())])
+    yield from (f"<ul>{''.join(map(_item, lines))}</ul>" for lines in results.paragraphs[task])
+    header = _row("th", ["", *(tables.heading(arm, cell) for arm, cell in arms.items())])
     rows = "".join(_row("td", row) for row in tables.task_table(arms))
     yield f'<div class="scroll"><table>{header}{rows}</table></div>'
     yield from (f"<p>{_tag('small', note)}</p>" for note in advice.task_notes(arms))
@@ -70,7 +73,14 @@ def _tag(name: str, text: str) -> str:
 
 
 def _row(name: str, texts: Iterable[str]) -> str:
-    return f"<tr>{''.join(_tag(name, text) for text in texts)}</tr>"
+    entries = (text.partition(" [") if name == "td" else (text, "", "") for text in texts)
+    cells = (escape(value) + (rest and f"<br>{_tag('small', f'[{rest}')}") for value, _, rest in entries)
+    return f"<tr>{''.join(f'<{name}>{cell}</{name}>' for cell in cells)}</tr>"
+
+
+def _item(line: str) -> str:
+    words, program, arguments = line.partition("sb3-ou-explore ")
+    return f"<li>{escape(words)}{program and _tag('code', program + arguments)}</li>"
 
 
 def _image(path: Path, words: str) -> Iterator[str]:

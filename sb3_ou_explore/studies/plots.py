@@ -80,7 +80,7 @@ def _curves(task: str, arms: dict[str, CellResult]) -> Figure:
         lines = draw_curves(axes, arms, kind)
     solved = "" if next(iter(arms.values())).settings["solved"] is None else "; dotted: solved"
     figure.suptitle(f"{task}: mean of {max(len(cell.seeds) for cell in arms.values())} seeds, 95% bands{solved}")
-    figure.legend(lines, list(arms), loc="outside lower center", ncols=min(len(arms), 4), frameon=False)
+    figure.legend(lines, list(arms), loc="outside lower center", ncols=min(len(arms), 5), frameon=False)
     return figure
 
 

@@ -35,13 +35,14 @@ class Results:
 
     def _read(self, entry: dict[str, Any]) -> CellResult | None:
         first, size = self.settings["first_seed"], len(entry["checkpoints"])
-        seeds, visits, extent, cuts, evaluated = [], None, [], [], []
+        seeds, visits, extent, cuts, evaluated, files = [], None, [], [], [], set()
         columns: dict[str, list[Any]] = {}
         for seed in range(first, first + self.settings["seeds"]):
             run = store.read_run(store.run_path(self.out, entry["key"], seed))
             if run is None or len(run["steps"]) > size:
                 continue
             seeds.append(seed)
+            files |= run.get("files", {}).items()
             cuts.append(run.get("cut_at") or 0)
             evaluated.append(len(run["steps"]))
             for name in run.keys() & {*store.SERIES, *store.NUMBERS, "training_curve"}:
@@ -54,6 +55,8 @@ class Results:
                 entry["notes"].append(note)
         if not seeds:
             return None
+        if len(files) > len(dict(files)):
+            entry["notes"].append("a file that the runs read changed between them; run the study again")
         arrays: dict[str, Any] = {name: np.array(values) for name, values in columns.items()}
         cut_at = max(cuts) or entry.get("cut_at")
         return CellResult(entry, seeds, **arrays, visits=visits, extent=extent, cut_at=cut_at, evaluated=evaluated)
@@ -61,12 +64,12 @@ class Results:
     @cached_property
     def verdicts(self) -> list[str]:
         """For each task: the arms ranked, which differences are clear, why arms are stuck, and what to try next."""
-        return [f"{task}: {line}" for task, lines in self.task_verdicts.items() for line in lines]
+        return [f"{task}: {line}" for task, parts in self.paragraphs.items() for part in parts for line in part]
 
     @cached_property
-    def task_verdicts(self) -> dict[str, list[str]]:
-        """The same lines, by task."""
-        return {task: list(verdict.lines(arms, partial(self._again, task))) for task, arms in self.tasks.items()}
+    def paragraphs(self) -> dict[str, list[list[str]]]:
+        """The same lines, by task and in those groups."""
+        return {task: verdict.paragraphs(arms, partial(self._again, task)) for task, arms in self.tasks.items()}
 
     def _again(self, task: str, factor: float, seeds: int | None) -> str:
         entry = next(iter(self.tasks[task].values())).settings

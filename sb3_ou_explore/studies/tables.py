@@ -84,6 +84,10 @@ def write_tables(results: Results) -> None:
     write_csv(results.folder / "training.csv", ["task", "arm", "seed", "bin_end", "value"], training)
 
 
+def heading(arm: str, cell: CellResult) -> str:
+    return f"{arm}\n{len(cell.seeds)} seed{'s' * (len(cell.seeds) > 1)}"
+
+
 def task_table(arms: dict[str, CellResult]) -> list[list[str]]:
     """A row for each metric that some arm has: its label, then an entry for each arm."""
     rows = [[label, *(format_metric(cell, metric) for cell in arms.values())] for metric, label in _ROWS.items()]
@@ -102,8 +106,8 @@ def show(results: Results) -> None:
         for start in range(0, len(arms), width):
             some = dict(list(arms.items())[start : start + width])
             console.print(_table(task, some, text))
-        lines = ["", *advice.task_notes(arms), "", *results.task_verdicts[task], ""]
-        console.print(text("\n".join(lines)), soft_wrap=True)
+        parts = filter(None, [advice.task_notes(arms), *results.paragraphs[task]])
+        console.print(text("".join("\n" + "\n".join(lines) + "\n" for lines in parts)), soft_wrap=True)
     lines = [advice.LEGEND, ""] if results.tasks else []
     if len(results.tasks) == 1:
         lines += [*advice.code_lines(results, *results.tasks), ""]
@@ -116,7 +120,7 @@ def _table(task: str, arms: dict[str, CellResult], text: Callable[[str], Text]) 
     table = Table(title=text(task), title_justify="left", box=box.SIMPLE_HEAD, padding=0, show_edge=False)
     table.add_column(no_wrap=True)
     for arm, cell in arms.items():
-        table.add_column(text(f"{arm}\n{len(cell.seeds)} seeds"), justify="right", overflow="fold", min_width=13)
+        table.add_column(text(heading(arm, cell)), justify="right", overflow="fold", min_width=13)
     for label, *entries in task_table(arms):
         parts = (entry.replace(", ", ",").partition(" [") for entry in entries)
         table.add_row(label, *(Text.assemble(value, (rest and f"\n[{rest}", "dim")) for value, _, rest in parts))

@@ -36,24 +36,33 @@ def ranking(arms: Arms) -> list[str]:
     return sorted(arms, key=lambda arm: -float(f"{merits(arms[arm]).mean():.12g}"))
 
 
-def lines(arms: Arms, again: Again) -> Iterator[str]:
-    """The verdict on one task."""
-    order, first = ranking(arms), next(iter(arms))
-    for arm in order:
-        place = 1 + sum(_exceeds(merits(other).mean(), merits(arms[arm]).mean()) for other in arms.values())
-        yield f"{place}. {arm}: {_standing(arms[arm])}."
+def paragraphs(arms: Arms, again: Again) -> list[list[str]]:
+    """The verdict on one task: the ranking, the comparisons, why arms are stuck, and what to try next."""
+    order = ranking(arms)
     # Any arm might have come out on top, so the correction is for all pairs, and not only for those shown.
     pairs = list(combinations(order, 2))
     chances = dict(zip(pairs, holm([p_value(*(merits(arms[arm]) for arm in pair)) for pair in pairs]), strict=True))
+    means = {arm: merits(arms[arm]).mean() for arm in order}
+    places = {arm: 1 + sum(_exceeds(other, means[arm]) for other in means.values()) for arm in order}
+    found = [
+        [f"{place}. {arm}: {_standing(arms[arm])}." for arm, place in places.items()],
+        list(_comparisons(arms, order[0], chances)),
+        [line for arm in order if (line := _why_stuck(arm, arms[arm]))],
+        list(_next_steps(arms, order, chances, again)),
+    ]
+    return list(filter(None, found))
+
+
+def _comparisons(arms: Arms, winner: str, chances: dict[tuple[str, str], float]) -> Iterator[str]:
+    """The winner, and the study's first arm, against each other one. In each pair the better comes first."""
+    first = next(iter(arms))
     for pair, p in chances.items():
-        if order[0] in pair or first in pair:
-            name, rival = pair[::-1] if pair[1] == first != order[0] != pair[0] else pair
+        if winner in pair or first in pair:
+            name, rival = pair[::-1] if pair[1] == first and pair[0] != winner else pair
             finding = f"{name} is {'better' if name == pair[0] else 'worse'} than {rival}"
             finding = finding if p < SIGNIFICANCE else f"no clear difference between {name} and {rival}"
             chance = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
             yield f"{finding} ({_figure(arms[name]):.4g} against {_figure(arms[rival]):.4g}, {chance})."
-    yield from filter(None, (_why_stuck(arm, arms[arm]) for arm in order))
-    yield from _next_steps(arms, order, chances, again)
 
 
 def _standing(cell: CellResult) -> str:

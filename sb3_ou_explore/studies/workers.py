@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import joblib
@@ -29,8 +30,17 @@ IDLE_SECONDS = 20
 #: A cluster is asked this often, in seconds, whether it has workers.
 POLL_SECONDS = 2.0
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
-#: For each thread that hands on runs: the study, and the process that does them.
-_children: dict[int, tuple[str, Any]] = {}
+
+
+@dataclass
+class _Child:
+    study: str
+    executor: Any
+    busy: bool = False
+
+
+#: For each thread that hands on runs, the process that does them.
+_children: dict[int, _Child] = {}
 
 
 class Workers:
@@ -125,8 +135,8 @@ def open_workers(jobs: int | None, cluster: str | None) -> Iterator[Workers]:
             yield _Local(threads, study)
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
-            for thread, (owner, _) in list(_children.items()):
-                if owner == study:
+            for thread, child in list(_children.items()):
+                if child.study == study:
                     _end_child(thread)
 
 
@@ -139,16 +149,20 @@ def _in_child(study: str, function: Callable[..., Any], parcel: Parcel | Failed,
     if isinstance(parcel, Failed):
         return parcel
     thread = threading.get_ident()
-    if thread not in _children or _children[thread][0] != study:
+    if thread not in _children or _children[thread].study != study:
         _end_child(thread)
-        _children[thread] = study, ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=_ONE_THREAD)
+        _children[thread] = _Child(study, ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=_ONE_THREAD))
+    child = _children[thread]
+    child.busy = True
     try:
-        return _children[thread][1].submit(attempt, function, parcel, *args).result()
+        return child.executor.submit(attempt, function, parcel, *args).result()
     except BrokenExecutor:
         _end_child(thread)
         return Failed("its process crashed or ran out of memory")
+    finally:
+        child.busy = False
 
 
 def _end_child(thread: int) -> None:
     if child := _children.pop(thread, None):
-        child[1].shutdown(kill_workers=True)
+        child.executor.shutdown(kill_workers=child.busy)

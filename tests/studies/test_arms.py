@@ -13,12 +13,12 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sb3_ou_explore import OUDQN, QLearning, Results, compare, run_study
-from sb3_ou_explore.studies import advice, building, families, sb3, zoo_settings
+from sb3_ou_explore.studies import advice, building, families, plots, sb3, zoo_settings
 from sb3_ou_explore.studies.spec import Cell
 from tests.helpers import Sticky, Toy
 from tests.studies.toys import QUIET, Jobs, JobsWithMethod, one, score
 
-pytestmark = pytest.mark.usefixtures("no_plots")
+pytestmark = pytest.mark.usefixtures("no_pictures")
 SHORT = {"n_steps": 8, "batch_size": 8, "n_epochs": 1}
 
 
@@ -146,7 +146,8 @@ def test_one_model_of_each_arm_is_kept(tmp_path):
 
     results = study(settings={"exploration": Sticky})
     arms = results.tasks["FrozenLake-v1"]
-    assert len(list(tmp_path.rglob("*.npz"))) == len(arms)
+    assert list(arms) == ["Sticky", "white", "ez", "scout", "UCBQ"]
+    assert len(list(tmp_path.rglob("*.npz"))) == 5
     for arm, cell in arms.items():
         assert cell.greedy[results.best_model(arm=arm).seed, -1] == cell.greedy[:, -1].max()
     best = results.best_model(arm="ez")
@@ -157,7 +158,9 @@ def test_one_model_of_each_arm_is_kept(tmp_path):
 
 
 @pytest.mark.parametrize("keys", [{}, {"agent": "A2C", "n_envs": 2}, {"agent": "dqn", "wrappers": [gym.Wrapper]}])
-def test_the_printed_lines_run_and_the_page_has_an_animation(keys, tmp_path):
+def test_the_printed_lines_run_and_the_page_has_an_animation(keys, tmp_path, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr(plots, "write_plots", lambda results: None)
     results = one("ChainWorld-v0", tmp_path, max_episode_steps=4 if keys else None, **keys)
     *loading, afresh = advice.code_lines(Results(results.folder), "t")
     names = {}

@@ -19,7 +19,7 @@ from sb3_ou_explore.studies.spec import Cell
 from tests.helpers import Toy
 from tests.studies.toys import one, score
 
-pytestmark = pytest.mark.usefixtures("no_plots")
+pytestmark = pytest.mark.usefixtures("no_pictures")
 SIMULATOR = {"t": 0}
 
 

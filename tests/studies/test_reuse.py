@@ -13,7 +13,7 @@ from sb3_ou_explore import Results
 from sb3_ou_explore.studies import planning, spec
 from tests.studies.toys import one, score
 
-pytestmark = pytest.mark.usefixtures("no_plots")
+pytestmark = pytest.mark.usefixtures("no_pictures")
 ENV = """
 import functools, json, os, sqlite3, threading, types
 import gymnasium as gym, numba, numpy as np
@@ -122,6 +122,13 @@ def test_a_module_that_is_imported_late_counts(statement, write):
         sys.modules.pop("later", None)
         assert score("mine:Env", "out") == [pay]
     assert one("mine:Env", "out").notes == ["Reused 1 of 1 runs."]
+
+
+def test_a_file_that_appears_counts(write, tmp_path):
+    write("mine", ENV.format("def pay(_): return os.path.exists('bonus.flag')"))
+    assert score("mine:Env", "out") == [0]
+    (tmp_path / "bonus.flag").touch()
+    assert score("mine:Env", "out") == [1]
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from sb3_ou_explore.studies.spec import Cell
 from tests.helpers import Toy
 from tests.studies.toys import QUIET
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
 MIXED = {
     "seeds": 2,
     "timesteps": 300,
@@ -50,7 +51,8 @@ def test_a_run_is_what_the_agent_does_alone(tmp_path):
     assert cell.visits[0, 0] == cell.visits[0, -1] == 0
 
 
-def test_compare_finds_a_real_gain_and_writes_its_report(tmp_path, capsys):
+def test_compare_finds_a_real_gain_and_writes_its_report(tmp_path, capsys, monkeypatch):
+    monkeypatch.undo()
     results = compare("ChainWorld-v0", agent="q-learning", env_kwargs={"length": 21}, out=tmp_path, jobs=1)
     assert "ou is better than white" in capsys.readouterr().out
     pictures = {f"1-ChainWorld-v0-{name}.{kind}" for name in ("curves", "visits") for kind in ("png", "svg")}
@@ -67,6 +69,7 @@ def test_a_factory_serves_scores_are_clean_and_equal_arms_are_called_so(agent, t
 
     noise = [lambda env: gym.wrappers.TransformReward(env, lambda reward: 7 * reward), "sb3_ou_explore:RewardNoise"]
     results = compare(factory, agent=agent, timesteps=40, seeds=2, wrappers=noise, out=tmp_path, **QUIET)
+    assert list(results.tasks["factory"])[-1] == ("UCBQ" if agent == "q-learning" else "ScoutDQN")
     cell = results.tasks["factory"]["ez"]
     assert set(cell.greedy.ravel()) == set(cell.training_return) == {2}
     assert "factory: no clear difference between ou and ez (2 against 2, p = 1.000)." in results.verdicts
@@ -155,7 +158,10 @@ def test_a_cluster_without_workers_says_why_it_waits(tmp_path, monkeypatch):
                 raise KeyboardInterrupt
 
     monkeypatch.setattr(sys, "stderr", Reader())
-    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as empty, pytest.raises(KeyboardInterrupt):
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as empty,
+        pytest.raises(KeyboardInterrupt),
+    ):
         run_study(chain(), out=tmp_path, verbose=False, cluster=empty.scheduler_address)
 
 
@@ -183,7 +189,8 @@ def test_a_run_stops_at_the_second_solved_evaluation_in_a_row(tmp_path):
     assert cut.steps[:, -1].tolist() == np.minimum(steps + 100, 2000).tolist()
 
 
-def test_names_stay_text(tmp_path, capsys):
+def test_names_stay_text(tmp_path, capsys, monkeypatch):
+    monkeypatch.undo()
     names = ["=1+1", r"$\oops$", "[/red]", '_a,"b"<c>', "探索"]
     study = chain(names, name="../up", tasks={"../$^$": {"env": "ChainWorld-v0"}}, seeds=1)
     results = run_study(study, out=tmp_path / "out", jobs=1)

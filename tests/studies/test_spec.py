@@ -45,6 +45,7 @@ def test_arms_override_tasks_which_override_the_study(encoding, newline, tmp_pat
         ("torch.nn:Tanh", "torch.nn:Tan", "Tan"),
         ("[arms.a]", "[arms.a]\nagent = 'POP'", "'POP' is unknown.*'PPO'"),
         ("[arms.a]", "[arms.a]\nagent = 'json:JSONDecoder'", "name an SB3 algorithm"),
+        ("[arms.a]", "[arms.a]\nagent = 'Dqn'", "'Dqn' is unknown.*'dqn'.*'DQN'"),
         ("[arms.a]", "[arms.a]\nagent = 'SAC'", "Box"),
         ("[arms.a]", "[arms.a.tasks.grosse]", "unknown key 'grosse'"),
         ("seeds = 2", "evaluate_growth = 0.1", "need evaluate_every"),

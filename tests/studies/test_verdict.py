@@ -9,7 +9,7 @@ from sb3_ou_explore.studies import verdict
 from sb3_ou_explore.studies.metrics import CellResult
 from tests.studies.toys import QUIET, one
 
-pytestmark = pytest.mark.usefixtures("no_plots")
+pytestmark = pytest.mark.usefixtures("no_pictures")
 
 
 def arm(curve, seeds=6, best=0.0, noise=0.0, starts=0):
@@ -23,7 +23,7 @@ def arm(curve, seeds=6, best=0.0, noise=0.0, starts=0):
 
 
 def said(**arms):
-    return "\n".join(verdict.lines(arms, lambda factor, seeds: f"<{factor} {seeds}>"))
+    return "\n".join(map("\n".join, verdict.paragraphs(arms, lambda factor, seeds: f"<{factor} {seeds}>")))
 
 
 def test_a_clear_winner_with_steps_seconds_and_corrected_chances():
