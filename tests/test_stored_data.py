@@ -71,11 +71,8 @@ def test_a_format_1_report_is_written_again_and_has_no_model(tmp_path):
 def test_format_2_results_open_with_their_models():
     results = Results(next((FORMAT_2 / "results").glob("chain-*")))
     table = results.tasks["chain"]["table"]
-    assert (table.greedy.tolist(), table.cells.tolist(), table.best_return.tolist()) == (
-        [[4, 4]] * 2,
-        [[5, 5]] * 2,
-        [4, 4],
-    )
+    assert (table.greedy.tolist(), table.cells.tolist()) == ([[4, 4]] * 2, [[5, 5]] * 2)
+    assert table.best_return.tolist() == [4, 4]
     assert results.best_model("chain", "table").predict(4, deterministic=True)[0] == 1
     assert results.best_env("chain", "table").observation_space.n == 7
     policy = results.best_model("pole", "net").policy

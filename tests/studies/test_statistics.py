@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sb3_ou_explore.studies.metrics import CellResult, format_metric
@@ -26,11 +26,12 @@ def test_the_permutation_test_counts_splits():
     assert p_value(np.full(20, 0.3), np.full(20, 0.1 + 0.2)) == 1
 
 
-@given(st.sampled_from([0, -200, 1e6]), st.sampled_from([1e-3, 1, 1e3]))
-def test_rounding_breaks_no_ties(offset, scale):
+@example([-198.76, -199.27, -199.8], 1)
+@given(st.lists(st.floats(-199.9, -190), min_size=3, max_size=3), st.sampled_from([1e-3, 0.1, 1e3]))
+def test_rounding_breaks_no_ties(values, scale):
     # Only three values differ from the rest, and 21 of the 252 splits put all three in the first half.
-    first = (np.array([1.24, 0.73, 0, 0, 0.2]) + offset) * scale
-    assert p_value(first, np.full(5, offset * scale)) == pytest.approx(2 * 21 / 252)
+    first = np.insert(values, 2, [-200, -200]) * scale
+    assert p_value(first, np.full(5, -200 * scale)) == pytest.approx(2 * 21 / 252)
 
 
 def test_holms_correction():
