@@ -166,6 +166,11 @@ def bind(function: Callable[..., Any], item: Any, *args: Any, what: str = "", on
     """
     if not JIT_ENABLED:
         return partial(function, SimpleNamespace(item=_with_attributes(item)))
-    held = compile_for(_hold, item)(item)
-    (compiled,) = compile_for(function, held, *args, what=what, on_disk=on_disk).overloads.values()
-    return partial(compiled.entry_point, held)
+    held = _unchecked(compile_for(_hold, item))(item)
+    return partial(_unchecked(compile_for(function, held, *args, what=what, on_disk=on_disk)), held)
+
+
+def _unchecked(dispatcher: Any) -> Callable[..., Any]:
+    """A dispatcher's only compiled function, which does not look at its arguments' types."""
+    (compiled,) = dispatcher.overloads.values()
+    return compiled.entry_point
