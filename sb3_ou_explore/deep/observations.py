@@ -1,64 +1,11 @@
-"""Observations as rows of numbers, a Dict's parts side by side in the order in which SB3 joins them."""
+"""Checks of a batch of observations: its shape, and that its numbers are finite."""
 
-import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 _LARGEST = np.finfo(np.float32).max
-
-
-class Part(NamedTuple):
-    """One entry of a Dict space, or the whole of another space, whose ``key`` is None."""
-
-    key: str | None
-    space: Any
-
-    @property
-    def width(self) -> int:
-        return math.prod(self.space.shape)
-
-    @property
-    def is_one_hot(self) -> bool:
-        return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
-
-    @property
-    def classes(self) -> list[int]:
-        """For each number, how many classes SB3 one-hot encodes it into; 0 if it is used as it is."""
-        if not self.is_one_hot:
-            return [0] * self.width
-        return np.ravel(self.space.n if isinstance(self.space, spaces.Discrete) else self.space.nvec).tolist()
-
-    def of(self, observations: Any) -> Any:
-        return observations if self.key is None else observations[self.key]
-
-
-def parts_of(space: spaces.Space) -> list[Part]:
-    return [Part(*item) for item in space.items()] if isinstance(space, spaces.Dict) else [Part(None, space)]
-
-
-def columns_of(parts: Iterable[Part]) -> list[slice]:
-    """Where each part lies in a row."""
-    columns, start = [], 0
-    for part in parts:
-        columns.append(slice(start, start := start + part.width))
-    return columns
-
-
-class Rows:
-    """Copies the given parts of a batch of observations into ``array``, a float32 row for each."""
-
-    def __init__(self, parts: list[Part], array: np.ndarray) -> None:
-        self.array = array
-        self._views = [(part.key, array[:, where]) for part, where in zip(parts, columns_of(parts), strict=True)]
-
-    def fill(self, observations: Any) -> np.ndarray:
-        for key, view in self._views:
-            part = observations if key is None else observations[key]
-            view[...] = part if part.ndim == 2 else part.reshape(view.shape)
-        return self.array
 
 
 def count_rows(space: spaces.Space, observations: Any) -> int:

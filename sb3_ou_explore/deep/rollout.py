@@ -14,8 +14,9 @@ from sb3_ou_explore.deep import mirrored
 from sb3_ou_explore.deep.acting import ActingMixin
 from sb3_ou_explore.deep.masking import Masks
 from sb3_ou_explore.deep.observations import refuse_non_finite
-from sb3_ou_explore.deep.stepping import copied, stepping_change
+from sb3_ou_explore.deep.stepping import stepping_change
 from sb3_ou_explore.deep.steps import Step, add_marks, add_step, reached_observations, time_limits
+from sb3_ou_explore.observations import copied
 
 
 class _Lean(NamedTuple):

@@ -7,10 +7,10 @@ import numpy as np
 from numba.np.random import generator_core
 
 from sb3_ou_explore.deep.mirrored import NORMALISING
-from sb3_ou_explore.deep.observations import parts_of
 from sb3_ou_explore.deep.replay import FLAG_ARRAYS, MASK_ARRAYS, Batch
 from sb3_ou_explore.deep.watch import Watch
 from sb3_ou_explore.jit import JIT_ENABLED, bind, jitable
+from sb3_ou_explore.observations import parts_of
 
 _ARRAYS = "actions", "rewards", "dones", "timeouts"
 _NUMBERS = "?bBhHiIlLqQfd"

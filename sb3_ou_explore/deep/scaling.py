@@ -9,9 +9,9 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space, preprocess_obs
 from torch import nn
 
-from sb3_ou_explore.deep.observations import Rows, columns_of, parts_of
 from sb3_ou_explore.deep.recipe import Recipe
 from sb3_ou_explore.jit import bind
+from sb3_ou_explore.observations import Rows, columns_of, parts_of
 
 # The rows of ``Scaling.statistics``, which has a column for each number and a last one for the rewards.
 COUNT, MEAN, SQUARES, LOW, HIGH = range(5)
@@ -52,7 +52,7 @@ class Scaling(nn.Module):
         return self.statistics[LARGEST_REWARD, -1] > 0
 
     def forward(self, observations: Any) -> Any:
-        scaled = {part.key: self._scaled(*part, part.of(observations)) for part in parts_of(self.space)}
+        scaled = {part.key: self._scaled(part.key, part.space, part.of(observations)) for part in parts_of(self.space)}
         return scaled.get(None, scaled)
 
     def _scaled(self, key: str | None, space: Any, values: th.Tensor) -> Any:
@@ -74,7 +74,7 @@ class Tracker:
 
     def __init__(self, scaling: Scaling, recipe: Recipe, n_envs: int) -> None:
         self.scaling, self._rewards = scaling, np.zeros(n_envs)
-        self._rows = Rows(scaling.parts, np.zeros((n_envs, scaling.width), np.float32))
+        self._rows = Rows.zeros(scaling.parts, n_envs)
         factors, self._ends = np.zeros(2 * scaling.width + 1, np.float32), np.zeros(n_envs, bool)
         self._factors = th.from_numpy(factors)
         item = scaling.statistics, factors, recipe, self._rows.array, self._rewards, self._ends, np.zeros(n_envs)

@@ -13,12 +13,13 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from sb3_ou_explore import checks
 from sb3_ou_explore.deep import policies
 from sb3_ou_explore.deep.families import SCOUT_FAMILY
-from sb3_ou_explore.deep.observations import parts_of, refuse_non_finite
+from sb3_ou_explore.deep.observations import refuse_non_finite
 from sb3_ou_explore.deep.progress import ProgressMixin
 from sb3_ou_explore.deep.recipe import Recipe
 from sb3_ou_explore.deep.scaling import Tracker
 from sb3_ou_explore.deep.steps import Step
 from sb3_ou_explore.exploration.rule import Rule
+from sb3_ou_explore.observations import parts_of
 
 #: By default the replay buffer holds this many transitions, or as many as fit in this many bytes.
 BUFFER_SIZE, BUFFER_BYTES = 1_000_000, 2**31

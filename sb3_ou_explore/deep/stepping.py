@@ -6,18 +6,16 @@ Unlike SB3's, it copies an episode's last observation and info before the reset,
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from typing import Any
 
-import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from sb3_ou_explore.deep.mirrored import STEPPING
 from sb3_ou_explore.exploration.masks import METHOD
+from sb3_ou_explore.observations import copied
 
 #: Where a step that reached a time limit keeps what ``action_masks()`` said before the reset.
 TERMINAL_MASK = "terminal_action_mask"
-_IMMUTABLE = {bool, int, float, str, np.bool_, np.int64, np.float32, np.float64}
 
 
 class _StepWait:
@@ -69,11 +67,3 @@ def lean_stepping(env: VecEnv, asks_masks: bool) -> Iterator[None]:
     finally:
         if vars(inner).get("step_wait") is ours:
             del inner.step_wait
-
-
-def copied(value: Any) -> Any:
-    """``deepcopy``, quick for what observations and infos usually hold."""
-    if type(value) in (dict, OrderedDict):
-        items = {key: item if type(item) in _IMMUTABLE else copied(item) for key, item in value.items()}
-        return items if type(value) is dict else OrderedDict(items)
-    return value.copy() if type(value) is np.ndarray and value.dtype != object else deepcopy(value)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_ou_explore.deep.stepping import copied
+from sb3_ou_explore.observations import copied
 
 
 class Step(NamedTuple):

@@ -3,19 +3,19 @@
 The grid depends on the space alone, so counts can be compared between agents and seeds.
 """
 
-import math
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
+from sb3_ou_explore.observations import copied, image_axes, parts_of
+
 #: A Box of real numbers is cut into about this many cells, but into at least ``MIN_BINS`` along each number.
 GRID_CELLS, MIN_BINS = 4096, 3
 #: Without bounds, bins widen with the distance from zero, beyond ``UNIT``. As many again cover each ``SPAN`` e-folds.
 UNIT, SPAN = 0.05, 6.0
-#: An image is shrunk to this many blocks a side, of this many shades, as in Go-Explore. A smaller array is no image.
-IMAGE_BLOCKS, IMAGE_SHADES, MIN_IMAGE_SIDE = 8, 8, 32
+#: An image is shrunk to this many blocks a side, of this many shades, as in Go-Explore.
+IMAGE_BLOCKS, IMAGE_SHADES = 8, 8
 #: The count is exact up to this many cells. Beyond, it is estimated from their smallest hashes, to about 0.5%.
 MAX_HASHES = 2**16
 #: Observations are put on the grid in batches of about this many numbers, and at most ``MAX_WAITING`` observations.
@@ -36,7 +36,7 @@ class Coverage:
 
     def __init__(self, space: Space) -> None:
         self._parts = parts_of(space)
-        size = sum(math.prod(part.shape or ()) for _, part in self._parts)
+        size = sum(part.width for part in self._parts)
         self._capacity = min(MAX_WAITING, BATCH_NUMBERS // max(size, 1) + 1)
         self._waiting: list[Any] = []
         #: The smallest hashes of the cells, sorted. Once ``cells`` has been read, they are the whole state.
@@ -74,35 +74,13 @@ class Coverage:
             for key in path:
                 values = [value[key] for value in values]
             bins = _bins(space, np.array(values).reshape(len(values), -1)).astype(np.uint64)
-            weights = mixed(np.arange(1, bins.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
+            weights = scrambled(bins.shape[1]) | np.uint64(1)
             hashes = mixed(hashes + bins @ weights + np.uint64(1))
         self._waiting = []
         hashes = np.unique(hashes)
         places = np.searchsorted(self.hashes, hashes)
         new = places == np.searchsorted(self.hashes, hashes, "right")
         self.hashes = np.insert(self.hashes, places[new], hashes[new])[:MAX_HASHES]
-
-
-def copied(observation: Any) -> Any:
-    """The observation as it is now: an env may write its next one into the same array."""
-    if type(observation) is np.ndarray:
-        return observation.copy()
-    return observation if isinstance(observation, int | np.generic) else deepcopy(observation)
-
-
-def parts_of(space: Space, path: tuple[Any, ...] = ()) -> list[tuple[tuple[Any, ...], Any]]:
-    """The arrays in an observation, each with the keys that lead to it."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        items = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        return [part for key, inner in items for part in parts_of(inner, (*path, key))]
-    arrays = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
-    return [(path, space)] if isinstance(space, arrays) else []
-
-
-def image_axes(space: Any) -> list[int]:
-    """The two axes of an image's pixels; none if ``space`` holds no images."""
-    axes = sorted(np.argsort(space.shape)[-2:].tolist())
-    return axes if len(axes) == 2 and min(space.shape[axis] for axis in axes) >= MIN_IMAGE_SIDE else []
 
 
 def _bins(space: Space, values: np.ndarray) -> np.ndarray:
@@ -129,6 +107,11 @@ def _shrunk(images: np.ndarray, axes: list[int]) -> np.ndarray:
     whole = images[:, : rows * IMAGE_BLOCKS, : columns * IMAGE_BLOCKS]
     blocks = whole.reshape(len(images), IMAGE_BLOCKS, rows, IMAGE_BLOCKS, -1)
     return blocks.sum(axis=2, dtype=np.float32).mean(axis=3).reshape(len(images), -1) / rows
+
+
+def scrambled(n: int) -> np.ndarray:
+    """``n`` random-looking words that are the same in every process and release."""
+    return mixed(np.arange(1, n + 1, dtype=np.uint64))
 
 
 def mixed(words: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ from typing import Any
 import joblib
 import numpy as np
 
-from sb3_ou_explore.exploration.coverage import copied
 from sb3_ou_explore.exploration.masks import MaskReader, has_mask_method
+from sb3_ou_explore.observations import copied
 from sb3_ou_explore.studies import building
 from sb3_ou_explore.studies.families import family_of
 from sb3_ou_explore.studies.isolation import isolated

@@ -9,7 +9,8 @@ import numpy as np
 
 from sb3_ou_explore.envs.finite import FiniteEnv
 from sb3_ou_explore.envs.inspection import layers
-from sb3_ou_explore.exploration.coverage import Coverage, copied
+from sb3_ou_explore.exploration.coverage import Coverage
+from sb3_ou_explore.observations import copied
 
 MAX_CELLS = 10_000
 BOX_BINS = 40

@@ -15,10 +15,10 @@ from sb3_ou_explore.deep.compiled.feed import Feed
 from sb3_ou_explore.deep.compiled.layout import KINDS, Layout
 from sb3_ou_explore.deep.compiled.memo import empty_memo
 from sb3_ou_explore.deep.compiled.workspace import Allocation
-from sb3_ou_explore.deep.observations import Rows, parts_of
 from sb3_ou_explore.deep.watch import Watch
 from sb3_ou_explore.exploration.rule import GREEDY
 from sb3_ou_explore.jit import bind
+from sb3_ou_explore.observations import Rows, parts_of
 
 _ADAM_STATE = {"step": "step", "exp_avg": "mean", "exp_avg_sq": "square"}
 _tensor_flags = attrgetter("requires_grad", "_backward_hooks", "_post_accumulate_grad_hooks")
@@ -115,7 +115,7 @@ class Engine:
 
     def greedy(self, observations: Any, n: int, legal: np.ndarray | None) -> np.ndarray:
         """The best actions for ``n`` observations. Each call has arrays of its own, so threads may share a model."""
-        rows = Rows(self._parts, np.empty((n, len(self.layout.classes)), np.float32)).fill(observations)
+        rows = Rows.zeros(self._parts, n).fill(observations)
         actions = np.full(n, GREEDY, np.int64)
         for start in range(0, n, self._capacity):
             some = slice(start, start + self._capacity)

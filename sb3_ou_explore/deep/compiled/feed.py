@@ -7,9 +7,9 @@ import numpy as np
 
 from sb3_ou_explore.deep.compiled.workspace import Workspace
 from sb3_ou_explore.deep.mirrored import sampling_change
-from sb3_ou_explore.deep.observations import Part, Rows, columns_of, parts_of
 from sb3_ou_explore.deep.sampling import Sampler, check_action, clipped, has_plain_arrays, is_plain, watch_buffer
 from sb3_ou_explore.jit import bind
+from sb3_ou_explore.observations import Part, Rows, columns_of, parts_of
 
 _UNSCALED = np.zeros(0), np.zeros(0), 0.0, math.inf
 

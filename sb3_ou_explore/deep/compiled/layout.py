@@ -10,9 +10,9 @@ from stable_baselines3.common.preprocessing import is_image_space
 from torch import nn
 
 from sb3_ou_explore.deep.compiled import memory
-from sb3_ou_explore.deep.observations import parts_of
 from sb3_ou_explore.deep.policies import Dueling, PlainRMSNorm
 from sb3_ou_explore.deep.recipe import Recipe
+from sb3_ou_explore.observations import parts_of
 
 #: Each module's kind of layer, and the attribute that is its option.
 KINDS: dict[type, tuple[int, str]] = {

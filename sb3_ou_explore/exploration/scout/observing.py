@@ -13,8 +13,9 @@ from sb3_ou_explore.exploration.scout.cells import Grid, grid_key
 from sb3_ou_explore.exploration.scout.memory import Memory, empty_memory, recount
 from sb3_ou_explore.exploration.scout.outings import advise, take_note
 from sb3_ou_explore.exploration.scout.scout import Scout
-from sb3_ou_explore.exploration.scout.sketch import Flattener, Sketcher, draw_sketch, fingerprint, sketcher_for
+from sb3_ou_explore.exploration.scout.sketch import Sketcher, draw_sketch, fingerprint, sketcher_for
 from sb3_ou_explore.jit import bind, compile_for, jitable
+from sb3_ou_explore.observations import Rows, parts_of
 
 #: Cells are first chosen after this many steps, and again whenever the steps have grown by this factor.
 #: Until then each observation is a cell, so where none repeats, OU noise alone steers.
@@ -56,8 +57,8 @@ class ObservingScout(Scout):
 
     def _bind(self) -> Any:
         n_envs, self._shown = len(self.is_out), None
-        self._flattener = Flattener(self._space, n_envs)
-        rows, sketches = self._flattener.rows, np.zeros((n_envs, len(self.grid.scales)), np.float32)
+        self._flattener = Rows.zeros(parts_of(self._space), n_envs)
+        rows, sketches = self._flattener.array, np.zeros((n_envs, len(self.grid.scales)), np.float32)
         eyes = _Eyes(self._sketcher, self.grid, rows, rows.view(np.int32), np.zeros(n_envs, np.int64), sketches)
         item, flags = (self.outings(self._rule, self._rng), self.memory, eyes), np.zeros(n_envs, bool)
         self._actions = np.zeros(n_envs, np.int64)
