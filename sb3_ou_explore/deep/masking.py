@@ -7,7 +7,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 
 from sb3_ou_explore.deep.mirrored import users_own
-from sb3_ou_explore.deep.stepping import TERMINAL_MASK
+from sb3_ou_explore.deep.stepping import TERMINAL_MASK, innermost
 from sb3_ou_explore.exploration.masks import INFO_KEY, METHOD, MaskReader, checked_mask, has_mask_method
 
 
@@ -29,7 +29,7 @@ class _Nearby:
 
 def _is_nearby(env: VecEnv) -> bool:
     """Whether ``env_method`` would only call the method of envs in this process."""
-    if users_own(env.env_method):
+    if not isinstance(env, VecEnv) or users_own(env.env_method):
         return False
     return _is_nearby(env.venv) if isinstance(env, VecEnvWrapper) else isinstance(env, DummyVecEnv)
 
@@ -42,14 +42,14 @@ class Masks:
 
     def __init__(self, env: VecEnv, n_actions: int) -> None:
         self.env, self._n_actions, self.has_method = env, n_actions, has_mask_method(env)
-        self._all_known = np.zeros(env.num_envs, bool)
-        self._nearby = _Nearby(env.unwrapped) if self.has_method and _is_nearby(env) else None
+        self._inner, self._all_known = innermost(env), np.zeros(env.num_envs, bool)
+        self._nearby = _Nearby(self._inner) if self.has_method and _is_nearby(env) else None
         self._reader = MaskReader(self._nearby or env, n_actions)
 
     def start(self) -> None:
         if self._nearby:
             self._nearby.look_up(range(self.env.num_envs))
-        self.now = self._reader.read_all(self.env.unwrapped.reset_infos)
+        self.now = self._reader.read_all(self._inner.reset_infos)
 
     def of(self, env: Any) -> np.ndarray:
         """The masks to act by. ``env`` is the model's, which a callback may have replaced."""
@@ -72,7 +72,7 @@ class Masks:
         if self._nearby:
             self._nearby.look_up(ended)
         for env in ended:
-            latest[env] = self.env.unwrapped.reset_infos[env]
+            latest[env] = self._inner.reset_infos[env]
         self.now = self._reader.read_all(latest)
         reached, unknown = self.now.copy(), self._all_known.copy()
         for env in ended:
@@ -88,6 +88,6 @@ class Masks:
     def _last_mask(self, env: int, infos: Any) -> Any:
         if self.has_method:
             return infos[env].get(TERMINAL_MASK)
-        inner = self.env.unwrapped
+        inner = self._inner
         uncopied = getattr(inner, "buf_infos", infos)[env].get(INFO_KEY)
         return None if uncopied is inner.reset_infos[env].get(INFO_KEY) else infos[env].get(INFO_KEY)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 
 from sb3_ou_explore.deep.mirrored import STEPPING
 from sb3_ou_explore.exploration.masks import METHOD
@@ -46,9 +46,16 @@ class _StepWait:
         return observations, rewards.copy(), dones.copy(), infos
 
 
+def innermost(env: VecEnv) -> Any:
+    """Like ``env.unwrapped``, but it stops at a wrapper that adapts another library's vector env."""
+    while isinstance(env, VecEnvWrapper) and isinstance(env.venv, VecEnv):
+        env = env.venv
+    return env
+
+
 def stepping_change(env: VecEnv) -> str | None:
     """The first method with which a ``DummyVecEnv`` steps that we do not mirror."""
-    inner = env.unwrapped
+    inner = innermost(env)
     if isinstance(inner, DummyVecEnv) and not isinstance(inner.step_wait, _StepWait):
         return STEPPING.changed(inner)
     return None
@@ -57,7 +64,7 @@ def stepping_change(env: VecEnv) -> str | None:
 @contextmanager
 def lean_stepping(env: VecEnv, asks_masks: bool) -> Iterator[None]:
     """Within the block, the ``DummyVecEnv`` inside ``env`` steps by our code, for wrappers around it too."""
-    inner = env.unwrapped
+    inner = innermost(env)
     if not isinstance(inner, DummyVecEnv) or stepping_change(inner):
         yield
         return

@@ -9,14 +9,17 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 METHOD, INFO_KEY = "action_masks", "action_mask"
+_ABSENT = "no_env_has_this_attribute"
 _MEND = "give one flag for each of the {} actions, true or 1 if it is legal and false or 0 if not"
 
 
 def has_mask_method(env: Any) -> bool:
     """Whether a Gymnasium env, one of its wrappers, or every env of a vector env has ``action_masks()``."""
-    try:
-        return bool(env.has_wrapper_attr(METHOD) if isinstance(env, gym.Env) else env.has_attr(METHOD))
-    except NotImplementedError:  # Users' own vector envs often leave get_attr out.
+    if isinstance(env, gym.Env):
+        return env.has_wrapper_attr(METHOD)
+    try:  # Users' own vector envs often leave get_attr out, or have it answer None to any name.
+        return env.has_attr(METHOD) and (not env.has_attr(_ABSENT) or callable(env.get_attr(METHOD)[0]))
+    except (NotImplementedError, AttributeError, TypeError):
         return False
 
 
@@ -72,7 +75,13 @@ class MaskReader:
 
     def __init__(self, env: Any, n_actions: int) -> None:
         self.env, self.n_actions, self.has_method = env, n_actions, has_mask_method(env)
-        self._method = env.get_wrapper_attr(METHOD) if self.has_method and isinstance(env, gym.Env) else None
+        self._method: Any = None
+        self.look_up()
+
+    def look_up(self) -> None:
+        """To be called after a Gymnasium env's reset, at which a wrapper may have replaced the env inside it."""
+        if self.has_method and isinstance(self.env, gym.Env):
+            self._method = self.env.get_wrapper_attr(METHOD)
 
     def read(self, info: Mapping[str, Any], may_be_empty: bool = False) -> np.ndarray:
         """A Gymnasium env's mask, given the ``info`` of its latest step or reset."""

@@ -84,7 +84,7 @@ def stepping_route(
     begin, act = bind(_begin, learner, 0), _actor(learner, exploring)
     arguments = learner, np.zeros(0, EPISODE), 0, 0.0, 0.0, 0, False, False
     learn = bind(_learn(update), *arguments, what="the tabular update", on_disk=_is_builtin(update))
-    number, masks, read_mask = states.quick_number(), learner.masks, MaskReader(env, learner.q.shape[2]).read
+    number, masks, reader = states.quick_number(), learner.masks, MaskReader(env, learner.q.shape[2])
 
     def run(log: np.ndarray, epsilon: float, steps: int, episodes: int) -> None:
         over = progress["state"] == NO_STATE
@@ -94,12 +94,13 @@ def stepping_route(
                     observation, info = reset()
                     begin(state := number(observation))
                     if masks is not None:
-                        masks[state] = read_mask(info)
+                        reader.look_up()
+                        masks[state] = reader.read(info)
                 action = act(epsilon, over)
                 observation, reward, terminated, truncated, info = env.step(action + first_action)
                 state = number(observation)
                 if masks is not None and not terminated:
-                    masks[state] = read_mask(info, may_be_empty=truncated)
+                    masks[state] = reader.read(info, may_be_empty=truncated)
                     terminated = truncated and not masks[state].any()  # With no legal action there is no future.
                 over = learn(log, action, reward, info.get("clean_reward", reward), state, terminated, truncated)
                 episodes -= over

@@ -134,3 +134,13 @@ def test_masking_that_is_off_or_has_no_masks_is_explained():
     assert agent.learn(100, reset_num_timesteps=False).episode_lengths.tolist() == [4] * 25
     with pytest.raises(ValueError, match=r"no action_masks\(\)"):
         QLearning("FrozenLake-v1", use_masking=True).learn(1)
+
+
+def test_masks_follow_a_wrapper_that_makes_a_new_env_for_each_episode():
+    class Fresh(gym.Wrapper):
+        def reset(self, **kwargs):
+            self.env = Jobs()
+            return super().reset(**kwargs)
+
+    agent = QLearning(Fresh(Jobs()), use_masking=True, epsilon=1.0, seed=0).learn(40)
+    assert agent.episode_lengths.tolist() == [4] * 10
