@@ -142,6 +142,14 @@ class OUMixin(SavingMixin):
 
     def _on_step(self) -> None:
         super()._on_step()
+        self._end_step()
+
+    def _end_step(self) -> None:
+        if self._stored_steps != self.num_timesteps and self._stored_steps is not None and self._has_own_targets:
+            raise ValueError(
+                f"{self._who} has to see every step, but {type(self).__name__}._store_transition did not pass this "
+                "one on; call super()._store_transition() in it each time."
+            )
         self._logger.record("rollout/explored_share", self._explorer.recent_share)
 
     @classmethod

@@ -81,3 +81,12 @@ def refuse_buffer(buffer: Any, who: str) -> None:
                 f"{who} draws its own batches, so {type(buffer).__name__}.{name} would never run; leave "
                 "replay_buffer_class out, or use OUDQN without use_masking."
             )
+
+
+def refuse_other_envs(buffer: Any, n_envs: int) -> None:
+    """SB3's ``add`` would fail on an array's shape."""
+    if buffer.n_envs != n_envs and not users_own(buffer.add):
+        raise ValueError(
+            f"The replay buffer was made for {buffer.n_envs} envs, and the model has {n_envs}; load the model with "
+            f"{buffer.n_envs} envs, or go on without load_replay_buffer."
+        )

@@ -14,6 +14,7 @@ from sb3_ou_explore.deep import mirrored
 from sb3_ou_explore.deep.acting import ActingMixin
 from sb3_ou_explore.deep.masking import Masks
 from sb3_ou_explore.deep.observations import refuse_non_finite
+from sb3_ou_explore.deep.replay import refuse_other_envs
 from sb3_ou_explore.deep.stepping import stepping_change
 from sb3_ou_explore.deep.steps import Step, add_marks, add_step, reached_observations, time_limits
 from sb3_ou_explore.observations import copied
@@ -145,21 +146,25 @@ class RolloutMixin(ActingMixin):
             add_step(replay_buffer, step)
             self._last_original_obs = self._last_obs if normalizer is None else raw_obs
             self._last_obs = new_obs
-        elif normalizer is None:
-            super()._store_transition(replay_buffer, buffer_action, new_obs, step.stored_rewards, dones, infos)
-        else:  # SB3 then ignores the reward that it is given, and stores the wrapper's original one.
-            kept = normalizer.old_reward
-            normalizer.old_reward = kept + (step.stored_rewards - clean) if self.reward_noise else kept
-            try:
-                super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
-            finally:
-                normalizer.old_reward = kept
+        else:
+            self._store_as_sb3(replay_buffer, step, new_obs, reward, infos)
         if self._lean.copies:
             self._last_obs = copied(new_obs)
         if step.legal is not None or self._family.has_recipe:
             self._mark(replay_buffer, position, step)
         self._after_step(step)
         self._stored_steps = self.num_timesteps
+
+    def _store_as_sb3(self, buffer: Any, step: Step, new_obs: Any, reward: Any, infos: Any) -> None:
+        refuse_other_envs(buffer, self.n_envs)
+        if (normalizer := self._vec_normalize_env) is None:
+            return super()._store_transition(buffer, step.actions, new_obs, step.stored_rewards, step.ended, infos)
+        kept = normalizer.old_reward  # SB3 ignores the reward that it is given, and stores the wrapper's original one.
+        normalizer.old_reward = kept + (step.stored_rewards - step.rewards) if self.reward_noise else kept
+        try:
+            super()._store_transition(buffer, step.actions, new_obs, reward, step.ended, infos)
+        finally:
+            normalizer.old_reward = kept
 
     def _mark(self, buffer: Any, position: int, step: Step) -> None:
         add_marks(buffer, position, step)

@@ -1,7 +1,7 @@
 """ScoutDQN: a DQN whose defaults need no tuning, and whose learner makes the most of a reward that it has seen once."""
 
 import warnings
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch as th
 from gymnasium import spaces
@@ -86,9 +86,17 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
         **unknown: Any,
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name not in ("self", "unknown", "__class__")}
-        given = policy_kwargs or {}
-        arguments["policy_kwargs"] = given | {"recipe": self.recipe._asdict() | given.get("recipe", {})}
+        arguments["policy_kwargs"] = _with_recipe(policy_kwargs, self.recipe)
         super().__init__(**arguments, **unknown)
+
+    @classmethod
+    def load(cls, path: Any, *args: Any, **kwargs: Any) -> Self:
+        """As in SB3, ``policy_kwargs`` may only repeat what the model was made with."""
+        given = kwargs.pop("policy_kwargs", None)
+        model = super().load(path, *args, **kwargs)
+        if given is not None and _with_recipe(given, model.policy.recipe) != model.policy_kwargs:
+            raise ValueError(f"policy_kwargs={given} differ from the saved {model.policy_kwargs}; leave them out.")
+        return model
 
     def _setup_model(self) -> None:
         for name in ("n_steps", "batch_size", "target_update_interval"):
@@ -162,7 +170,13 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
         self._n_calls += 1
         self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
         self._logger.record("rollout/exploration_rate", self.exploration_rate)
-        self._logger.record("rollout/explored_share", self._explorer.recent_share)
+        self._end_step()
+
+
+def _with_recipe(policy_kwargs: dict[str, Any] | None, recipe: Recipe) -> dict[str, Any]:
+    """The whole recipe is saved, so that a model keeps it when the defaults change."""
+    given = policy_kwargs or {}
+    return given | {"recipe": recipe._asdict() | given.get("recipe", {})}
 
 
 def _refuse_non_finite(buffer: Any) -> None:

@@ -13,7 +13,7 @@ from stable_baselines3 import DQN, HerReplayBuffer
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.envs import BitFlippingEnv
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecCheckNan
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecCheckNan, VecEnv, VecEnvWrapper
 
 from sb3_ou_explore import OUDQN, OUQRDQN, ScoutDQN
 from tests.helpers import Toy
@@ -236,3 +236,57 @@ def test_a_predict_that_masks_is_obeyed_on_exploring_steps_too(kind):
     )
     offsets = (stored(model.learn(300), "actions") - stored(model, "observations")) % N
     assert set(offsets.ravel()) == {0, 1}
+
+
+def test_a_step_that_a_subclass_keeps_from_us_is_refused_before_its_stale_mask_is_used(algorithm):
+    class Skipping(algorithm):
+        def _store_transition(self, *args):
+            if self.num_timesteps != 5:
+                super()._store_transition(*args)
+
+    model = Skipping("MlpPolicy", with_method(length=99), use_masking=True, buffer_size=99, seed=0)
+    with pytest.raises(ValueError, match=r"Skipping\._store_transition did not pass"):
+        model.learn(20)
+    assert model.num_timesteps == 5
+
+
+class Foreign:
+    """Another library's vector env, whose ``get_attr`` answers to any name."""
+
+    num_envs, observation_space, action_space = 2, Ring.observation_space, Ring.action_space
+
+    def get_attr(self, name, indices=None):
+        return [getattr(self, name, None)] * 2
+
+    def env_method(self, name, *args, indices=None):
+        return [getattr(self, name)()] * 2
+
+    def step_async(self, actions):
+        pass
+
+
+class ForeignWithMasks(Foreign):
+    def action_masks(self):
+        return LEGAL[0]
+
+
+class Adapter(VecEnvWrapper):
+    def reset(self):
+        return np.zeros(2, int)
+
+    def step_wait(self):
+        return self.reset(), np.ones(2), np.zeros(2, bool), [{}, {}]
+
+
+class AdapterWithHasAttr(Adapter):
+    has_attr = VecEnv.has_attr
+
+
+@pytest.mark.parametrize(
+    "adapter, inner, actions",
+    [(Adapter, Foreign, 5), (AdapterWithHasAttr, Foreign, 5), (AdapterWithHasAttr, ForeignWithMasks, 2)],
+)
+def test_another_librarys_vector_env_trains_with_masks_only_if_it_has_them(adapter, inner, actions):
+    model = ScoutDQN("MlpPolicy", adapter(inner()), buffer_size=200).learn(100)
+    assert model.use_masking == (inner is ForeignWithMasks)
+    assert np.unique(stored(model, "actions")).tolist() == list(range(actions))

@@ -293,3 +293,23 @@ def test_the_policy_exports_with_its_scaling(space, tmp_path):
         th.onnx.export(model.q_net, (batches[1],), tmp_path / "values.onnx", input_names=["x"], dynamo=False)
         (got,) = onnxruntime.InferenceSession(tmp_path / "values.onnx").run(None, {"x": batches[1].numpy()})
         np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_load_takes_the_policy_kwargs_that_the_model_was_made_with_and_no_others(tmp_path):
+    made_with = {"net_arch": [5], "recipe": {"dueling": False}}
+    scout(toy(), policy_kwargs=made_with).save(tmp_path / "model")
+    assert ScoutDQN.load(tmp_path / "model", policy_kwargs=made_with).policy.net_arch == [5]
+    for change in ({"net_arch": [6]}, {"recipe": {"dueling": True}}):
+        with pytest.raises(ValueError, match="differ from the saved"):
+            ScoutDQN.load(tmp_path / "model", policy_kwargs=made_with | change)
+
+
+def test_it_resumes_on_another_number_of_envs_with_its_scout_but_not_its_buffer(tmp_path):
+    model = scout(make_vec_env(toy, 3), exploration="scout").learn(60)
+    model.save(tmp_path / "model")
+    model.save_replay_buffer(tmp_path / "buffer")
+    loaded = ScoutDQN.load(tmp_path / "model", make_vec_env(toy, 2)).learn(20, reset_num_timesteps=False)
+    assert loaded._explorer.scout.graph.tries.sum() == loaded.policy.scaling.statistics[0, 0] == 80
+    loaded.load_replay_buffer(tmp_path / "buffer")
+    with pytest.raises(ValueError, match="made for 3 envs, and the model has 2"):
+        loaded.learn(2, reset_num_timesteps=False)
