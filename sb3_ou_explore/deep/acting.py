@@ -55,7 +55,9 @@ class ActingMixin(TrainingMixin):
         is_stock = self._stock_predict and getattr(self.predict, "__func__", None) is _PREDICT
         if not (is_stock or warm_up or n_greedy == len(actions) or legal is not None):
             actions = np.where(self.explored, self._explore_through_predict(actions), GREEDY)
-        if n_greedy and not (is_stock and self._fill_greedy(actions, legal)):
+        if n_greedy and is_stock and (engine := self._acting_engine()):
+            engine.fill_greedy(self._last_obs, actions, legal)
+        elif n_greedy:
             actions = np.where(self.explored, actions, self._predict_greedy(legal))
         actions = actions.astype(self.action_space.dtype, copy=False)
         return actions, actions
@@ -63,13 +65,6 @@ class ActingMixin(TrainingMixin):
     def _acting_engine(self) -> Any:
         engine = self._engine if self.compiled else None
         return engine if engine is None or engine.acting.holds() else self._attach(self.batch_size, training=False)
-
-    def _fill_greedy(self, actions: np.ndarray, legal: np.ndarray | None = None) -> bool:
-        """Replace each ``GREEDY`` in ``actions``, or return False if torch has to."""
-        if (engine := self._acting_engine()) is None:
-            return False
-        engine.fill_greedy(self._last_obs, actions, legal)
-        return True
 
     def _predict_greedy(self, legal: np.ndarray | None) -> np.ndarray:
         if legal is None:

@@ -117,8 +117,8 @@ class RolloutMixin(ActingMixin):
             num_collected_steps += 1
             if has_reader:
                 callback.update_locals(locals())
-            if not callback.on_step():
-                return RolloutReturn(num_collected_steps * env.num_envs, num_collected_episodes, False)
+                if not callback.on_step():
+                    return RolloutReturn(num_collected_steps * env.num_envs, num_collected_episodes, False)
             self._update_info_buffer(infos, dones)
             self._store_transition(replay_buffer, buffer_actions, new_obs, rewards, dones, infos)
             self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
@@ -140,15 +140,16 @@ class RolloutMixin(ActingMixin):
         if normalizer is not None:
             raw_obs, clean = normalizer.get_original_obs(), normalizer.get_original_reward()
         step = self._read_step(buffer_action, raw_obs, clean, dones, infos)
-        if replay_buffer is not self._lean.buffer:  # A callback may have put in another.
+        _, adds, known_buffer, copies = self._lean
+        if replay_buffer is not known_buffer:  # A callback may have put in another.
             self._prepare_buffer(replay_buffer)
-        if self._lean.adds and replay_buffer is self._lean.buffer and "add" not in replay_buffer.__dict__:
+        if adds and replay_buffer is known_buffer and "add" not in replay_buffer.__dict__:
             add_step(replay_buffer, step)
             self._last_original_obs = self._last_obs if normalizer is None else raw_obs
             self._last_obs = new_obs
         else:
             self._store_as_sb3(replay_buffer, step, new_obs, reward, infos)
-        if self._lean.copies:
+        if copies:
             self._last_obs = copied(new_obs)
         if step.legal is not None or self._family.has_recipe:
             self._mark(replay_buffer, position, step)

@@ -47,23 +47,21 @@ def reached_observations(observations: Any, ended: list[int], infos: Any, normal
 
 def add_step(buffer: Any, step: Step) -> None:
     """What ``add`` does in SB3's plain and Dict buffers."""
-    position = buffer.pos
-    if isinstance(buffer.observations, dict):
-        for key, array in buffer.observations.items():
+    position, observations = buffer.pos, buffer.observations
+    if not isinstance(observations, dict):
+        where = position if step.observations.ndim == observations.ndim - 1 else (position, ..., 0)
+        observations[where], buffer.next_observations[where] = step.observations, step.next_observations
+    else:
+        for key, array in observations.items():
             shape = array.shape[1:]  # A Discrete observation has an axis of its own here.
             array[position] = step.observations[key].reshape(shape)
             buffer.next_observations[key][position] = step.next_observations[key].reshape(shape)
-    else:
-        where = position if step.observations.ndim == buffer.observations.ndim - 1 else (position, ..., 0)
-        buffer.observations[where], buffer.next_observations[where] = step.observations, step.next_observations
     buffer.actions[position, :, 0], buffer.rewards[position] = step.actions, step.stored_rewards
-    if True in step.ended.tolist():
-        buffer.dones[position] = step.ended
-        buffer.timeouts[position] = step.time_limits & buffer.handle_timeout_termination
-    else:  # Quicker than converting the flags.
-        buffer.dones[position] = buffer.timeouts[position] = 0.0
-    buffer.pos = (position + 1) % buffer.buffer_size
-    buffer.full = buffer.full or buffer.pos == 0
+    buffer.dones[position] = step.ended
+    buffer.timeouts[position] = step.time_limits if buffer.handle_timeout_termination else 0.0
+    buffer.pos = position + 1
+    if buffer.pos == buffer.buffer_size:
+        buffer.full, buffer.pos = True, 0
 
 
 def add_marks(buffer: Any, position: int, step: Step) -> None:

@@ -63,12 +63,11 @@ class Engine:
                 network.layers["spare"][0] = self._factors.ctypes.data
         self._parts = parts_of(model.observation_space)
         self._rows = Rows(self._parts, self._observations)
-        slots: list[Any] = [(vars(model), "policy"), (vars(model), family.net), (policy._modules, family.net)]
+        slots: list[Any] = [(vars(model), "policy"), (vars(model), family.net)]
         slots += [(vars(owner), method) for owner in (policy, online) for method in ("predict", "_predict")]
         slots += [(vars(policy), "recipe"), *_structure(online)]
-        self.acting = Watch(
-            slots, conditions.hook_dicts(list(online.modules())), [*self._parameters, *online.buffers()]
-        )
+        hooks, tensors = conditions.hook_dicts(list(online.modules())), [*self._parameters, *online.buffers()]
+        self.acting = Watch(slots, hooks, tensors, [policy._modules, *_children(online)])
         self._training = self._attach_training(model) if training else None
         self._feed = None
 
@@ -95,8 +94,9 @@ class Engine:
         self._flags = list(map(_tensor_flags, self._parameters))
         hooks = conditions.hook_dicts(list(target.modules()), optimizer)
         hooks += [hook for flags in self._flags for hook in flags[1:] if hook is not None]
-        methods = {(type(module), "forward") for module in family.modules(target)}
-        return Watch(slots, hooks, tensors, [*methods, (family.algorithm, "train"), (type(optimizer), "step")])
+        methods: set[tuple[type, str]] = {(type(module), "forward") for module in family.modules(target)}
+        methods |= {(family.algorithm, "train"), (type(optimizer), "step")}
+        return Watch(slots, hooks, tensors, _children(target), methods)
 
     def can_train(self, batch_size: int) -> bool:
         """Whether nothing that the update relies on has changed since :meth:`attach`."""
@@ -144,13 +144,15 @@ class Engine:
 
 
 def _structure(network: nn.Module) -> list[tuple[Any, str]]:
-    """The slots that hold a network's modules, tensors and options, and those that would replace a ``forward``."""
+    """The slots that hold a network's tensors and options, and those that would replace a ``forward``."""
     slots: list[tuple[Any, str]] = []
     for module in network.modules():
-        slots += [(holder, key) for holder in (module._modules, module._parameters, module._buffers) for key in holder]
+        slots += [(holder, key) for holder in (module._parameters, module._buffers) for key in holder]
         slots.append((vars(module), "forward"))
         if option := KINDS.get(type(module), (0, ""))[1]:
             slots.append((vars(module), option))
-        if isinstance(module, nn.Sequential):
-            slots.append((module._modules, str(len(module))))  # Where an appended layer would go.
     return slots
+
+
+def _children(network: nn.Module) -> list[dict[str, Any]]:
+    return [module._modules for module in network.modules() if module._modules]
