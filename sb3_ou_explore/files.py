@@ -19,13 +19,15 @@ def with_suffix(path: str | os.PathLike[str], suffix: str) -> Path:
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that replaces ``path`` once the block has ended without an error.
 
-    As with a plain write, a link is followed and an earlier file's permissions are kept.
+    As with a plain write, a link is followed, and an earlier file's permissions are obeyed and kept.
     """
     path = path.resolve()
     if path.exists() and not path.is_file():  # A device or a pipe cannot be replaced.
         with path.open("wb") as file:
             yield file
         return
+    if path.exists():
+        path.open("ab").close()  # Replacing needs only the right to write to the folder.
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

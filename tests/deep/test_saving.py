@@ -1,4 +1,5 @@
 import io
+import os
 
 import numpy as np
 import pytest
@@ -112,3 +113,13 @@ def test_saving_follows_links_keeps_permissions_and_takes_open_files(make, algor
     assert (link.is_symlink(), real.stat().st_mode & 0o777, algorithm.load(real).num_timesteps) == (True, 0o600, 8)
     make(Toy()).learn(4).save(stream := io.BytesIO())
     assert algorithm.load(stream).num_timesteps == 4
+
+
+def test_a_write_protected_model_is_not_replaced(make, tmp_path):
+    (path := tmp_path / "best.zip").write_bytes(b"kept")
+    path.chmod(0o444)
+    if os.access(path, os.W_OK):
+        pytest.skip("This user may write to any file.")
+    with pytest.raises(PermissionError):
+        make(Toy()).save(path)
+    assert path.read_bytes() == b"kept"
