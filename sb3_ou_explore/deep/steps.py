@@ -48,20 +48,24 @@ def reached_observations(observations: Any, ended: list[int], infos: Any, normal
 def add_step(buffer: Any, step: Step) -> None:
     """What ``add`` does in SB3's plain and Dict buffers."""
     position, observations = buffer.pos, buffer.observations
-    if not isinstance(observations, dict):
-        where = position if step.observations.ndim == observations.ndim - 1 else (position, ..., 0)
-        observations[where], buffer.next_observations[where] = step.observations, step.next_observations
-    else:
+    if isinstance(observations, dict):
         for key, array in observations.items():
-            shape = array.shape[1:]  # A Discrete observation has an axis of its own here.
-            array[position] = step.observations[key].reshape(shape)
-            buffer.next_observations[key][position] = step.next_observations[key].reshape(shape)
+            where = _place(array, position, step.observations[key])
+            array[where], buffer.next_observations[key][where] = step.observations[key], step.next_observations[key]
+    else:
+        where = _place(observations, position, step.observations)
+        observations[where], buffer.next_observations[where] = step.observations, step.next_observations
     buffer.actions[position, :, 0], buffer.rewards[position] = step.actions, step.stored_rewards
     buffer.dones[position] = step.ended
     buffer.timeouts[position] = step.time_limits if buffer.handle_timeout_termination else 0.0
     buffer.pos = position + 1
     if buffer.pos == buffer.buffer_size:
         buffer.full, buffer.pos = True, 0
+
+
+def _place(stored: np.ndarray, position: int, values: np.ndarray) -> Any:
+    """A Discrete observation has an axis of its own in the buffer. Any other misfit must raise, as in SB3."""
+    return position if values.ndim == stored.ndim - 1 else (position, ..., 0)
 
 
 def add_marks(buffer: Any, position: int, step: Step) -> None:

@@ -218,3 +218,13 @@ def test_callbacks_see_which_envs_explored(make):
     assert greedy[~explored].all()
     assert greedy[explored].mean() < 0.03
     assert 0.4 < explored.mean() == pytest.approx(model.explored_share) and explored.mean() < 0.8
+
+
+def test_an_image_in_the_wrong_order_is_not_reshaped_to_fit_the_buffer():
+    space = spaces.Dict(view=spaces.Box(0, 255, (36, 36, 3), np.uint8))
+    # SB3 puts its transposing wrapper outside this one, and then takes the original observations from this one.
+    env = VecNormalize(make_vec_env(lambda: Toy(space)), norm_obs=False)
+    model = OUDQN("MultiInputPolicy", env, buffer_size=4)
+    with pytest.raises(ValueError, match="could not broadcast"):
+        model.learn(4)
+    assert not model.replay_buffer.observations["view"].any()
