@@ -17,7 +17,7 @@ from sb3_ou_explore.exploration.explorer import Explorer
 from sb3_ou_explore.exploration.masks import has_mask_method, predict_masks, random_legal
 from sb3_ou_explore.exploration.rule import GREEDY
 
-#: A user's ``predict`` is taken to explore by itself if it gives two answers in this many tries at ε = 1.
+#: A user's ``predict`` is taken to explore by itself if it reads ε, or gives two answers in this many tries at ε = 1.
 PROBES = 30
 
 
@@ -92,7 +92,8 @@ class ActingMixin(TrainingMixin):
                 return answer
             if self._predict_explores is None:
                 varies = (not np.array_equal(ask(), answer) for _ in range(PROBES))
-                self._predict_explores = has_mask_method(self.env) or any(varies)
+                reads_epsilon = "exploration_rate" in getattr(getattr(self.predict, "__code__", None), "co_names", ())
+                self._predict_explores = has_mask_method(self.env) or reads_epsilon or any(varies)
             return answer if self._predict_explores else actions
         finally:
             self.action_space, self.exploration_rate = space, rate

@@ -290,3 +290,14 @@ def test_another_librarys_vector_env_trains_with_masks_only_if_it_has_them(adapt
     model = ScoutDQN("MlpPolicy", adapter(inner()), buffer_size=200).learn(100)
     assert model.use_masking == (inner is ForeignWithMasks)
     assert np.unique(stored(model, "actions")).tolist() == list(range(actions))
+
+
+def test_a_predict_that_explores_is_obeyed_even_if_at_first_it_has_no_choice():
+    class Own(OUDQN):
+        def predict(self, observation, state=None, episode_start=None, deterministic=False):
+            explores = not deterministic and np.random.rand() < self.exploration_rate
+            return np.array([np.random.randint(2) if explores and self.num_timesteps > 20 else 0]), state
+
+    env = Toy()
+    Own("MlpPolicy", env, buffer_size=99, learning_starts=0, exploration_final_eps=1.0, seed=0).learn(99)
+    assert set(env.actions) == {0, 1}
