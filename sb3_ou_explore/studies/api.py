@@ -63,20 +63,22 @@ def _run(
         options = {"out": None if os.fspath(out) == "results" else out, "jobs": jobs, "cluster": cluster}
         command += "".join(f" --{key} {shlex.quote(str(value))}" for key, value in options.items() if value)
     study, stop = spec.build(table, timesteps), None
-    with open_workers(jobs, cluster) as workers:
-        settings, parcels = planning.prepare(study)
+    settings, parcels = planning.prepare(study)
+    with open_workers(jobs, cluster, apart=any(parcel.outdated for parcel in parcels.values())) as workers:
         runner = Runner(settings["cells"], parcels, study.seeds, Path(out), workers)
         folder = Path(out) / f"{store.slug(study.name)}-{digest(settings)[:8]}"
         settings |= {"command": command, "timesteps": timesteps, "reused": runner.reused}
         store.write(folder / "settings.json", settings, indent=2)
         try:
             runner.run(verbose)
-        except KeyboardInterrupt as interrupt:
-            stop = interrupt
-        store.write(folder / "settings.json", settings | {"failures": runner.failures}, indent=2)
-        results = Results(folder)
-        if stop is None:
+            results = Results(folder)
             runner.film([arms[results.winner(task)].settings["key"] for task, arms in results.tasks.items()])
+        except KeyboardInterrupt as interrupt:
+            stop, results = interrupt, Results(folder)
+    results.settings["failures"] = results.failures = runner.failures
+    store.write(folder / "settings.json", settings | {"failures": results.failures}, indent=2)
+    for parcel in parcels.values():
+        parcel.note_state()
     report(results, verbose=verbose)
     if stop:
         raise stop

@@ -10,10 +10,11 @@ import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
-from importlib.util import find_spec
+from importlib.util import find_spec, resolve_name
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
+import gymnasium as gym
 import joblib
 import numpy as np
 
@@ -22,6 +23,7 @@ from sb3_ou_explore.studies.sources import digest, is_installed
 
 #: Longer lists of plain values, and longer texts, are data: they are not searched for the names of files.
 _MAX_SEARCHED = 1000
+_VERSIONED_ID = re.compile(r"[\w./-]+-v\d+")
 _FILE_NAME = re.compile(r"[\w./\\-]+\.[A-Za-z]\w{1,7}")
 
 
@@ -31,7 +33,7 @@ class Fingerprint:
     def __init__(self) -> None:
         #: A digest for each function, class attribute and global variable, by its name.
         self.parts: dict[str, str] = {}
-        #: The parts that may differ between processes which run the same task: state, and paths beside a module.
+        #: The parts that may differ between processes which run the same task: paths beside a module.
         self.local: set[str] = set()
         #: The digest of each of the user's modules.
         self.modules: dict[str, str | None] = {}
@@ -39,6 +41,8 @@ class Fingerprint:
         self.context: dict[str, Any] = {}
         #: Texts that name files, or might. Code may ask whether they exist, or read them without Python's ``open``.
         self.paths: set[str] = set()
+        #: The user's functions under ``functools.cache`` or ``lru_cache``.
+        self.caches: list[Any] = []
         self._seen: dict[Any, tuple[Any, Any]] = {}
 
     def describe(self, value: Any) -> Any:
@@ -77,6 +81,8 @@ class Fingerprint:
         if isinstance(value, CodeType):
             names = value.co_names, value.co_varnames, value.co_argcount
             return [(value.co_code + value.co_exceptiontable).hex(), inner(value.co_consts), names]
+        if hasattr(kind, "cache_clear") and not is_installed(getattr(value, "__module__", None)):
+            self.caches.append(value)
         return f"{inner(kind)}#{digest(inner(_content(value)), ordered=True)}"
 
     def _text(self, text: str) -> str:
@@ -85,7 +91,21 @@ class Fingerprint:
                 self.context[f"${text}"] = os.environ[text]
             if _FILE_NAME.fullmatch(text) or os.path.isfile(text):
                 self.paths.add(text)
+            if sources.own_file(text):  # For import_module.
+                self._module(text)
+            self._registered(text)
         return text
+
+    def _registered(self, text: str) -> None:
+        """Follow an env's id to the user's code, as a factory's ``gym.make`` will."""
+        module, _, name = text.rpartition(":")
+        if module and _VERSIONED_ID.fullmatch(name):
+            _own_import(module)
+        creator = getattr(gym.registry.get(name), "entry_point", None)
+        if isinstance(creator, str):
+            home, _, attribute = creator.partition(":")
+            creator = getattr(_own_import(home), attribute, None)
+        self.describe(creator)
 
     def _claim(self, name: str) -> str:
         while name in self.parts:  # Lambdas, say, share a name.
@@ -119,14 +139,12 @@ class Fingerprint:
                 closure.append(cell.cell_contents)
         if is_installed(self._module(str(namespace.get("__name__")))):
             return closure
-        steps = list(_instructions(function.__code__))
+        steps = [step for step in _instructions(function.__code__) if step.opname != "EXTENDED_ARG"]
         names = sorted({step.argval for step in steps if step.opcode in dis.hasname})
-        self.local |= {f"{namespace.get('__name__')}.{step.argval}" for step in steps if step.opname == "STORE_GLOBAL"}
         self._variables(namespace, names)
-        for step in steps:
-            if step.opname == "IMPORT_NAME" and (module := _own_import(step.argval)):
-                self._module(module.__name__)
-                self._variables(vars(module), names)
+        for module in filter(None, (_own_import(name, namespace.get("__package__")) for name in _imports(steps))):
+            self._module(module.__name__)
+            self._variables(vars(module), names)
         return function.__code__, function.__defaults__, function.__kwdefaults__, closure, vars(function)
 
     def _variables(self, namespace: dict[str, Any], names: list[str]) -> None:
@@ -181,10 +199,19 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-def _own_import(name: str) -> ModuleType | None:
+def _imports(steps: list[dis.Instruction]) -> Iterator[str]:
+    """The names that may be imported: of ``from .a import b``, ``.a`` and ``.a.b``."""
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            yield (name := "." * level.argval + step.argval)
+            yield from (name + "." * bool(step.argval) + member for member in members.argval or ())
+
+
+def _own_import(name: str, within: str | None = None) -> ModuleType | None:
     """The user's module that a function imports when it runs. It is imported now, so that the key is the same later."""
-    package = name.partition(".")[0]
     with suppress(Exception):
+        name = resolve_name(name, within)
+        package = name.partition(".")[0]
         found: Any = None if package in sys.modules else find_spec(package)
         if found is None:
             return None if is_installed(package) else import_module(name)

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -15,8 +16,20 @@ from sb3_ou_explore.studies import reads, sources
 from sb3_ou_explore.studies.fingerprint import Fingerprint
 from sb3_ou_explore.studies.spec import Cell
 
-#: The parts that this process has seen an env change. They are its state, which a new process starts afresh.
-_STATE: set[str] = set()
+
+class _State(NamedTuple):
+    """A variable as an env has left it, such as a simulator or a cache."""
+
+    #: Its digest before any env ran, which is what a new process starts from.
+    origin: str
+    #: What had been read by then, and so what it may hold.
+    files: reads.Files
+
+
+#: In the calling process: the parts that envs have changed, by name and new digest.
+_LEFT: dict[tuple[str, str], _State] = {}
+#: In a worker: each name and digest that it has had. An earlier run's env may have changed them since.
+_HAD: set[tuple[str, str]] = set()
 _OPENED: dict[str, Cell] = {}
 
 
@@ -49,10 +62,27 @@ class Parcel:
     paths: set[str]
     versions: dict[str, str] = field(default_factory=sources.versions)
 
+    def __post_init__(self) -> None:
+        self._state = {name: _LEFT[name, value] for name, value in self.parts.items() if (name, value) in _LEFT}
+        self._latest, held = self.parts, self._held()
+        #: The files that have changed since they were read, if a variable may still hold what they said.
+        self.outdated = [path for path, value in reads.digests(held).items() if value != held[path]]
+
+    def _held(self) -> reads.Files:
+        """The data that variables may have brought from earlier studies, unless this process began them afresh."""
+        states = (state for name, state in self._state.items() if (name, state.origin) not in _HAD)
+        return {path: value for state in states for path, value in state.files.items()}
+
+    def _origin(self, name: str) -> str:
+        return self._state[name].origin if name in self._state else self.parts[name]
+
     def note_state(self) -> None:
         """Find the parts that have changed since the key was made, by making or playing the env here."""
-        now = fingerprint(self.content)[0].parts  # type: ignore[arg-type]
-        _STATE.update(name for name, value in self.parts.items() if now.get(name) != value)
+        self._latest = fingerprint(self.content)[0].parts  # type: ignore[arg-type]
+        files = self._held() | reads.remembered(self.envs)
+        for name, value in self._latest.items():
+            if name in self.parts and value != self._origin(name):
+                _LEFT[name, value] = _State(self._origin(name), files)
 
     @cached_property
     def packed(self) -> "Parcel | Failed":
@@ -61,10 +91,24 @@ class Parcel:
             content = cloudpickle.dumps((self.content, self.registered))
         except Exception as error:
             return Failed(f"the env or a setting cannot be sent to another process ({error})", refused=True)
-        parts = {name: value for name, value in self.parts.items() if name not in _STATE}
-        return replace(self, content=content, registered=None, parts=parts)
+        packed = copy(self)
+        packed.content, packed.registered = content, None
+        return packed
 
-    def open(self) -> Cell:
+    def call(self, function: Callable[..., Any], *args: Any) -> Done:
+        """``function(cell, *args)``, and the files that it depends on."""
+        with reads.watching(self.envs, self.paths) as files:
+            result = function(self._open(), *args)
+        held = self._held()
+        files = files | {path: value for path, value in held.items() if path not in reads.remembered(self.envs)}
+        if old := [path for path in self.outdated if path in held and files[path] == held[path]]:
+            raise ValueError(
+                f"{old[0]} has changed and was not read again, so {', '.join(self._state)} may hold its old content; "
+                "define that afresh, or restart Python."
+            )
+        return Done(result, files)
+
+    def _open(self) -> Cell:
         if isinstance(self.content, Cell):
             return self.content
         if self.key not in _OPENED:  # Once, since opening a user's rule class again would compile it again.
@@ -72,10 +116,10 @@ class Parcel:
                 cell, registered = cloudpickle.loads(self.content)
             except Exception as error:
                 raise _Refusal(f"another process cannot load the env or a setting ({error})") from error
+            if registered:
+                gym.registry[registered.id] = registered
             if names := self._differences(cell):
                 raise _Refusal(f"{', '.join(names[:3])} differs between this process and its worker")
-            if registered:
-                gym.registry.setdefault(registered.id, registered)
             _OPENED[self.key] = cell
         return _OPENED[self.key]
 
@@ -83,7 +127,10 @@ class Parcel:
         parts, builds = fingerprint(cell)[0].parts, (self.versions, sources.versions())
         names = [name for name in self.versions if len({each[name].partition("+")[0] for each in builds}) > 1]
         names += [name for name, value in self.modules.items() if _module_digest(name) not in (None, value)]
-        return names + [name for name, value in self.parts.items() if parts.get(name, value) != value]
+        _HAD.update(parts.items())
+        # A module's variable starts from its origin here, and a notebook's arrives as it was last.
+        right = {name: {(name, self._origin(name)), (name, self._latest.get(name))} for name in self.parts}
+        return names + [name for name in self.parts if name in parts and not right[name] & _HAD]
 
 
 def fingerprint(cell: Cell) -> tuple[Fingerprint, dict[str, Any]]:
@@ -103,9 +150,7 @@ def _module_digest(name: str) -> str | None:
 def attempt(function: Callable[..., Any], parcel: Parcel, *args: Any) -> Done | Failed:
     """Call ``function(cell, *args)``. Whatever goes wrong, ``sys.exit`` included, fails this call alone."""
     try:
-        with reads.watching(parcel.envs, parcel.paths) as files:
-            result = function(parcel.open(), *args)
-        return Done(result, files)
+        return parcel.call(function, *args)
     except _Refusal as refusal:
         return Failed(str(refusal), refused=True)
     except (Exception, SystemExit) as error:

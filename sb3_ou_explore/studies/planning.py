@@ -30,6 +30,10 @@ def prepare(study: Study) -> tuple[dict[str, Any], dict[str, Parcel]]:
         with _blamed(*place):
             resolved[place] = building.resolve(given)
             prints[place] = parcel.fingerprint(resolved[place])
+        for cached in prints[place][
+            0
+        ].caches:  # What they hold is in no key, and may come from a file that has changed.
+            cached.cache_clear()
     envs = digest(
         [[found.modules, cell["env"], cell["env_kwargs"], cell["wrappers"]] for found, cell in prints.values()]
     )

@@ -49,12 +49,17 @@ def watching(envs: str, named: Iterable[str] = ()) -> Iterator[Files]:
         yield files
     finally:
         _watches.remove(watch)
-        remembered = _REMEMBERED.setdefault(envs, {})
+        known = _REMEMBERED.setdefault(envs, {})
         for name in set(sys.modules) - modules:
             if file := sources.own_file(name):
-                remembered[_portable(file)] = sources.loaded_digest(name)
-        remembered |= watch.read
-        files |= {path: value for path, value in expected.items() if path not in watch.written} | remembered
+                known[_portable(file)] = sources.loaded_digest(name)
+        known |= watch.read
+        files |= {path: value for path, value in expected.items() if path not in watch.written} | known
+
+
+def remembered(envs: str) -> Files:
+    """All that this process has read for these envs."""
+    return dict(_REMEMBERED.get(envs, {}))
 
 
 def digests(paths: Iterable[str]) -> Files:

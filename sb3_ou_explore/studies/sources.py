@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
+import re
 import sys
 import sysconfig
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
@@ -14,21 +16,9 @@ _LIBRARIES = "sb3-ou-explore", "stable-baselines3", "sb3-contrib", "gymnasium", 
 _PACKAGE = Path(__file__).parents[1]
 _INSTALLED = tuple(os.path.join(folder, "") for folder in (sysconfig.get_path("stdlib"), _PACKAGE))
 #: Our modules that decide no run.
-_REPORTING = {
-    "cli",
-    "zoo",
-    "api",
-    "advice",
-    "comparison",
-    "film",
-    "models",
-    "metrics",
-    "page",
-    "plots",
-    "results",
-    "tables",
-    "verdict",
-}
+_REPORTING = re.compile(
+    r"cli|zoo|studies/(api|advice|comparison|film|models|metrics|page|plots|results|tables|verdict)"
+)
 #: For each of the user's modules: its spec, which a reload replaces, and its file's digest when that spec was new.
 _FIRST_SEEN: dict[str, tuple[Any, str | None]] = {}
 
@@ -36,7 +26,8 @@ _FIRST_SEEN: dict[str, tuple[Any, str | None]] = {}
 @cache
 def versions() -> dict[str, str]:
     """The versions of Python and of the libraries that decide a run, and a digest of our own code that does."""
-    sources = [path.read_text("utf-8") for path in sorted(_PACKAGE.rglob("*.py")) if path.stem not in _REPORTING]
+    files = {path.relative_to(_PACKAGE).with_suffix("").as_posix(): path for path in _PACKAGE.rglob("*.py")}
+    sources = [files[name].read_text("utf-8") for name in sorted(files) if not _REPORTING.fullmatch(name)]
     libraries = {name: metadata.version(name) for name in _LIBRARIES}
     return {"python": "{}.{}".format(*sys.version_info), **libraries, "source": digest(sources)}
 
@@ -44,8 +35,14 @@ def versions() -> dict[str, str]:
 @cache
 def release(package: str) -> str:
     """Stands for an installed package's files, which a reinstall may change under the same version."""
-    found = next(iter(metadata.distributions(name=package)), None)
-    return digest([found.version, found.read_text("RECORD")]) if found else ""
+    if package in sys.stdlib_module_names or package.replace("_", "-") in _LIBRARIES:
+        return ""  # These are in versions().
+    return digest([metadata.distribution(name).read_text("RECORD") for name in _distributions().get(package, ())])
+
+
+@cache
+def _distributions() -> Mapping[str, list[str]]:
+    return metadata.packages_distributions()
 
 
 def digest(data: Any, *, ordered: bool = False) -> str:

@@ -50,8 +50,6 @@ class Workers:
         """Call ``function(cell, *arguments)`` for each job, and give the outcomes as they come."""
         for job, call in calls.items():
             yield job, attempt(function, *call)
-        for parcel in {call[0].key: call[0] for call in calls.values()}.values():
-            parcel.note_state()
 
     def digests(self, paths: list[str]) -> reads.Files:
         """The files as the workers would find them."""
@@ -115,8 +113,8 @@ class _Cluster(Workers):
 
 
 @contextmanager
-def open_workers(jobs: int | None, cluster: str | None) -> Iterator[Workers]:
-    """Yield the workers for one study."""
+def open_workers(jobs: int | None, cluster: str | None, *, apart: bool) -> Iterator[Workers]:
+    """Yield the workers for one study. With ``apart``, even a single job gets a new process."""
     study = uuid.uuid4().hex
     if cluster is not None:
         if jobs is not None:
@@ -127,7 +125,7 @@ def open_workers(jobs: int | None, cluster: str | None) -> Iterator[Workers]:
             raise ValueError("cluster needs the dask extra; install it with: pip install '.[dask]'") from None
         with Client(cluster, timeout=10, set_as_default=False) as client:
             yield _Cluster(client, study)
-    elif (n_jobs := joblib.cpu_count() if jobs is None else checks.integer("jobs", jobs, 1)) == 1:
+    elif (n_jobs := joblib.cpu_count() if jobs is None else checks.integer("jobs", jobs, 1)) == 1 and not apart:
         yield Workers()
     else:
         threads = ThreadPoolExecutor(n_jobs)

@@ -7,10 +7,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import gymnasium as gym
 import pytest
 
 from sb3_ou_explore import Results
-from sb3_ou_explore.studies import planning, spec
+from sb3_ou_explore.studies import planning, sources, spec
 from tests.studies.toys import one, score
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -107,10 +108,13 @@ def test_a_cluster_runs_the_code_that_the_key_names_or_refuses(write, tmp_path, 
     assert score("mine:Env", "out", options) == [500]
 
 
-def test_a_value_set_in_this_process_reaches_the_runs(write, capsys):
-    write("mine", ENV.format("PAY = 1\ndef pay(_): return PAY"))
+def test_a_value_set_in_this_process_reaches_the_runs(write, capsys, monkeypatch):
+    """Though the env writes to the variable too, and only the registry leads to it."""
+    start = "\n    def __init__(self):\n        global PAY\n        PAY = float(PAY)"
+    write("mine", ENV.format("PAY = 1\ndef pay(_): return PAY") + start)
+    monkeypatch.setitem(gym.registry, "Mine-v0", gym.envs.registration.EnvSpec("Mine-v0", "mine:Env"))
     importlib.import_module("mine").PAY = 500
-    assert score("mine:Env", "out", {"verbose": False, "jobs": 2}) == [500]
+    assert score(lambda: gym.make("Mine-v0"), "out", {"verbose": False, "jobs": 2}) == [500]
     assert "since mine.PAY differs" in capsys.readouterr().err
 
 
@@ -157,3 +161,43 @@ def test_changed_data_gets_new_runs_and_the_old_report_stays(reader, write, tmp_
     assert [each[:2] for each in later] == [([[1], [1]], 2), ([[500], [500]], 0), ([[500], [500]], 2), ([[1], [1]], 2)]
     assert Results(first[2]).tasks["t"]["a"].greedy.tolist() == first[0] == [[1], [1]]
     assert Results(later[1][2]).tasks["t"]["a"].greedy.tolist() == [[500], [500]]
+
+
+LOADERS = {
+    "lru_cache": "@functools.lru_cache\ndef pay(_): return json.load(open('prices.json'))",
+    "dict": "KEPT = {}\ndef pay(_): return KEPT.get(0) or KEPT.setdefault(0, json.load(open('prices.json')))",
+    "counter": "CALLS = []\ndef pay(_): return CALLS.append(0) or json.load(open('prices.json'))",
+}
+
+
+@pytest.mark.parametrize(
+    "loader, in_a_module",
+    [("lru_cache", True), ("lru_cache", False), ("dict", True), ("dict", False), ("counter", False)],
+)
+def test_a_users_cache_serves_no_old_data(loader, in_a_module, write, tmp_path):
+    source, names = ENV.format(LOADERS[loader]), {"__name__": "__main__"}
+    write("mine", source)
+    exec(source, names)
+    env = "mine:Env" if in_a_module else names["Env"]
+    (tmp_path / "prices.json").write_text("1")
+    assert score(env, "out") == [1]
+    (tmp_path / "prices.json").write_text("500")
+    if loader == "dict" and not in_a_module:  # No new process can start a notebook's variable afresh.
+        assert "prices.json has changed and was not read again, so __main__.KEPT" in one(env, "out").failures[0]
+        names["KEPT"].clear()
+    assert score(env, "out") == [500]
+
+
+def test_relative_imports_inside_a_function_count(write, tmp_path):
+    (tmp_path / "shop").mkdir()
+    write("shop/__init__", "")
+    write("shop/env", ENV.format("def pay(_):\n    from . import prices\n    return prices.PAY"))
+    write("shop/prices", "PAY = 1")
+    prices = importlib.import_module("shop.prices")
+    assert score("shop.env:Env", "out") == [1]
+    prices.PAY = 500
+    assert score("shop.env:Env", "out") == [500]
+
+
+def test_a_release_counts_whatever_its_distribution_is_called():
+    assert "" != sources.release("PIL") != sources.release("yaml") != sources.release("no_such_package")
