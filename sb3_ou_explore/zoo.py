@@ -37,9 +37,9 @@ def register(*, for_enjoy: bool = False) -> None:
 
 
 def _manager() -> type:
-    from gymnasium import spaces
     from rl_zoo3 import exp_manager
-    from stable_baselines3.common.preprocessing import is_image_space
+
+    from sb3_ou_explore.studies.sb3 import policy_for
 
     class Manager(exp_manager.ExperimentManager):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -57,9 +57,7 @@ def _manager() -> type:
 
         def _preprocess_action_noise(self, hyperparams: dict[str, Any], saved: dict[str, Any], env: Any) -> Any:  # type: ignore[override]
             if hyperparams.get("policy") == "":  # This is the zoo's first step that knows the env.
-                space = env.observation_space
-                kind = "MultiInput" if isinstance(space, spaces.Dict) else "Mlp"
-                hyperparams["policy"] = f"{'Cnn' if is_image_space(space) and space.shape[1] >= 36 else kind}Policy"
+                hyperparams["policy"] = policy_for(env.observation_space)
             return super()._preprocess_action_noise(hyperparams, saved, env)
 
     return Manager

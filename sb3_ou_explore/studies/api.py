@@ -124,7 +124,7 @@ def compare(
     :param env_kwargs: The env's arguments.
     :param wrappers: Functions of the env, or text such as ``"sb3_ou_explore:Discretize(bins=12)"``.
     :param settings: The arguments of ``agent``. ``exploration`` and ``exploration_kwargs`` change the first arm only.
-        Other algorithms get only ``policy``, ``gamma``, ``use_masking``, ``device`` and ``tensorboard_log``.
+        Other algorithms get only ``gamma``, ``use_masking``, ``device``, ``tensorboard_log`` and ``MlpPolicy``.
     :param solved: The greedy return that counts as solved.
     :param max_episode_steps: A time limit for the env.
     :param options: ``out``, ``jobs``, ``cluster`` and ``verbose``, as in :func:`run_study`.

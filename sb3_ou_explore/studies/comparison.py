@@ -7,7 +7,7 @@ from sb3_ou_explore.studies.families import agent_class, arguments
 from sb3_ou_explore.studies.planning import is_literal
 
 #: The settings that are about the task or the machine, and so reach every arm that takes them.
-COMMON = "policy", "gamma", "use_masking", "device", "tensorboard_log"
+COMMON = "gamma", "device", "tensorboard_log"
 _WITH_ZOO = "@zoo"
 
 
@@ -31,6 +31,9 @@ def arms(agent: str, settings: dict[str, Any], add: list[Any]) -> dict[str, dict
         except (ImportError, AttributeError) as error:
             raise ValueError(f"add has {given!r}, which cannot be imported ({error}).") from error
         common = {key: value for key, value in settings.items() if key in COMMON and key in arguments(cls)}
+        common |= {"use_masking": settings["use_masking"]} if "use_masking" in settings else {}
+        if settings.get("policy") == "MlpPolicy" and "policy" in arguments(cls):  # Others may need the policy_kwargs.
+            common["policy"] = "MlpPolicy"
         if cls.__name__ == "UCBQ" and common.get("gamma") == 1:  # It has no undiscounted form without a horizon.
             del common["gamma"]
         name = cls.__name__ + _WITH_ZOO * zoo

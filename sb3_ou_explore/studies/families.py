@@ -14,7 +14,7 @@ from sb3_ou_explore import checks
 from sb3_ou_explore.envs.inspection import why_no_mdp
 from sb3_ou_explore.exploration.masks import has_mask_method
 from sb3_ou_explore.studies.recording import Log
-from sb3_ou_explore.studies.spec import Cell, merge
+from sb3_ou_explore.studies.spec import Cell
 from sb3_ou_explore.tabular.agent import TabularAgent
 
 _OURS = {"dqn": "OUDQN", "qrdqn": "OUQRDQN", "scoutdqn": "ScoutDQN", "q-learning": "QLearning", "ucbq": "UCBQ"}
@@ -71,12 +71,14 @@ class Family(ABC):
         if not isinstance(env.action_space, gym.spaces.Discrete):
             raise ValueError(f"env has the actions {env.action_space}; choose an env with a Discrete action space.")
         valid = arguments(self.cell.agent)
-        checks.known_keys("settings", self.cell.settings, valid)
-        masking = {"use_masking": True} if "use_masking" in valid and has_mask_method(env) else {}
-        return merge(masking, _copied(self.cell.settings))
+        checks.known_keys("settings", self.cell.settings, list(dict.fromkeys([*valid, "use_masking"])))
+        settings = _copied(self.cell.settings) | ({"use_masking": True} if self.uses_masks(env) else {})
+        return {key: value for key, value in settings.items() if key in valid}
 
     def uses_masks(self, env: gym.Env) -> bool:
-        return bool(self.settings(env).get("use_masking"))
+        """Whether the agent is to keep to legal actions: by default, if the env has ``action_masks()``."""
+        given = self.cell.settings.get("use_masking")
+        return has_mask_method(env) if given is None else checks.flag("use_masking", given)
 
     def keeps_records(self, env: gym.Env) -> bool:
         """Whether the agent records its own episodes and visits on ``env``, which then goes without our wrappers."""
@@ -108,9 +110,8 @@ class Tabular(Family):
     FILE = "model.npz"
 
     def keeps_records(self, env: gym.Env) -> bool:
-        return not why_no_mdp(
-            env, masked=self.uses_masks(env)
-        )  # Any wrapper of ours would keep it from its compiled loop.
+        # Any wrapper of ours would keep it from its compiled loop.
+        return not why_no_mdp(env, masked=self.uses_masks(env))
 
     def build(self, envs: list[gym.Env], seed: int | None) -> Any:
         if len(envs) > 1 or self.cell.normalize:

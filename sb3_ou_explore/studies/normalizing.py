@@ -24,9 +24,9 @@ class Normalizing(BasePolicy):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         first = Scaling if any(isinstance(module, Scaling) for module in self.modules()) else BaseFeaturesExtractor
-        for module in self.modules():
-            if isinstance(module, first):
-                module.register_forward_pre_hook(self._standardised)
+        found = [module for module in self.modules() if isinstance(module, first)]
+        for module in set(found) - {inner for outer in found for inner in outer.modules() if inner is not outer}:
+            module.register_forward_pre_hook(self._standardised)
 
     @classmethod
     def _standardised(cls, _: Any, inputs: tuple[Any]) -> Any:

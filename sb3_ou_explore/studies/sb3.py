@@ -17,7 +17,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from sb3_ou_explore import checks
-from sb3_ou_explore.exploration.masks import MaskReader, has_mask_method
+from sb3_ou_explore.exploration.masks import INFO_KEY, checked_mask, has_mask_method
 from sb3_ou_explore.studies.building import make_env
 from sb3_ou_explore.studies.families import Family, Score, arguments
 from sb3_ou_explore.studies.normalizing import with_statistics
@@ -46,7 +46,8 @@ class SB3(Family):
             raise ValueError(f"agent={cell.agent!r} is not valid; name an SB3 algorithm or a tabular agent.")
         super().__init__(cell)
         # MaskablePPO takes use_masking in learn, where it is on by default, and reads only the env's method.
-        self._always_masks = "use_masking" in inspect.signature(cell.agent.learn).parameters
+        in_learn = "use_masking" in inspect.signature(cell.agent.learn).parameters
+        self._learn_masks = {"use_masking": cell.settings.get("use_masking") is not False} if in_learn else {}
 
     def fit(self, env: gym.Env) -> gym.Env:
         space = env.observation_space
@@ -55,7 +56,16 @@ class SB3(Family):
         elif isinstance(space, spaces.Dict) and (awkward := [key for key in space if _needs_flattening(space[key])]):
             flat = spaces.Dict(space.spaces | {key: spaces.flatten_space(space[key]) for key in awkward})
             env = gym.wrappers.TransformObservation(env, partial(_flatten_parts, space, awkward), flat)
-        return _MasksFromInfo(env) if self._always_masks and not has_mask_method(env) else env
+        return _MasksFromInfo(env) if self._learn_masks.get("use_masking") and not has_mask_method(env) else env
+
+    def uses_masks(self, env: gym.Env) -> bool:
+        wanted = super().uses_masks(env)
+        if wanted and not (self._learn_masks or "use_masking" in arguments(self.cell.agent)):
+            raise ValueError(
+                f"{self.cell.agent.__name__} takes no action masks, so it would take illegal actions. Choose "
+                "MaskablePPO or one of our agents; or, if the env bears them, put use_masking=False in settings."
+            )
+        return wanted
 
     def settings(self, env: gym.Env) -> dict[str, Any]:
         settings, valid = super().settings(env), arguments(self.cell.agent)
@@ -67,19 +77,24 @@ class SB3(Family):
                 settings[name] = checks.integer(name, settings[name], _COUNTS[name])
         for name in settings.keys() & {"gamma", "tau"}:
             checks.number(name, settings[name], 0, 1)
-        default = inspect.signature(self.cell.agent).parameters.get("max_grad_norm")
+        parameters = inspect.signature(self.cell.agent).parameters
+        default = parameters.get("max_grad_norm")
         if settings.get("max_grad_norm", 0) is not None or (default and default.default is not None):
             checks.number("max_grad_norm", settings.get("max_grad_norm", 0), 0)
-        policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
-        defaults = {key: value for key, value in {"policy": policy, "device": "cpu"}.items() if key in valid}
-        settings = defaults | settings
-        if isinstance(given := settings.get("policy"), str) and given not in self.cell.agent.policy_aliases:
+        policy, aliases = policy_for(env.observation_space), self.cell.agent.policy_aliases
+        # VecNormalize turns an image into real numbers, and ARS has no convolutions.
+        if policy == "CnnPolicy" and (self.cell.normalize or not any(name.startswith("Cnn") for name in aliases)):
+            policy = "MlpPolicy"
+        defaults: dict[str, Any] = {"policy": policy, "device": "cpu"}
+        size = getattr(parameters.get("buffer_size"), "default", None)
+        if policy == "CnnPolicy" and isinstance(size, int) and self.cell.timesteps:
+            # A million images do not fit in memory, and a buffer that the run cannot fill changes nothing.
+            defaults["buffer_size"] = min(size, self.cell.timesteps + 2 * (self.cell.n_envs or 1))
+        settings = {key: value for key, value in defaults.items() if key in valid} | settings
+        if isinstance(given := settings.get("policy"), str) and given not in aliases:
             recurrent = given.replace("Policy", "LstmPolicy")
-            settings["policy"] = recurrent if recurrent in self.cell.agent.policy_aliases else given
+            settings["policy"] = recurrent if recurrent in aliases else given
         return settings
-
-    def uses_masks(self, env: gym.Env) -> bool:
-        return self._always_masks or super().uses_masks(env)
 
     def build(self, envs: list[gym.Env], seed: int | None) -> Any:
         settings, normalize = self.settings(envs[0]), self.cell.normalize
@@ -111,7 +126,7 @@ class SB3(Family):
 
         logging = {"tb_log_name": name} if agent.tensorboard_log else {"log_interval": 2**62}
         with suppress(_Finished):
-            agent.learn(self.cell.length * (longest + 1 if episodes else 1), on_step, **logging)
+            agent.learn(self.cell.length * (longest + 1 if episodes else 1), on_step, **logging, **self._learn_masks)
             while marks:  # ARS counts some steps twice, and so returns a little early.
                 marks.pop()
                 score()
@@ -144,6 +159,13 @@ class SB3(Family):
         return super().load(path, **{"device": "cpu", "tensorboard_log": None} | kwargs)
 
 
+def policy_for(space: gym.Space) -> str:
+    """The name of SB3's policy for these observations."""
+    if isinstance(space, spaces.Dict):
+        return "MultiInputPolicy"
+    return "CnnPolicy" if is_image_space(space) and not _needs_flattening(space) else "MlpPolicy"
+
+
 def _needs_flattening(part: gym.Space) -> bool:
     """SB3 takes no nested part of a Dict, and sends each array of bytes with three axes through convolutions."""
     if isinstance(part, spaces.Dict | spaces.Tuple):
@@ -156,11 +178,11 @@ def _flatten_parts(space: spaces.Dict, keys: list[str], observation: dict[str, A
 
 
 class _MasksFromInfo(gym.Wrapper):
-    """Offers ``info["action_mask"]`` as ``action_masks()``."""
+    """Offers ``info["action_mask"]`` as ``action_masks()``. Without that key, every action is legal."""
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
-        self._reader = MaskReader(env, int(getattr(env.action_space, "n", 0)))
+        self._n_actions = int(getattr(env.action_space, "n", 0))
 
     def reset(self, **kwargs: Any) -> Any:
         observation, self._info = self.env.reset(**kwargs)
@@ -171,4 +193,4 @@ class _MasksFromInfo(gym.Wrapper):
         return result
 
     def action_masks(self) -> np.ndarray:
-        return self._reader.read(self._info)
+        return checked_mask(self._info.get(INFO_KEY, np.ones(self._n_actions, bool)), self._n_actions)

@@ -8,12 +8,12 @@ import pytest
 from gymnasium import spaces
 from PIL import Image
 from stable_baselines3 import PPO
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor, NatureCNN
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sb3_ou_explore import OUDQN, QLearning, Results, compare, run_study
-from sb3_ou_explore.studies import advice, building, families, plots, sb3, zoo_settings
+from sb3_ou_explore.studies import advice, building, comparison, families, plots, sb3, zoo_settings
 from sb3_ou_explore.studies.spec import Cell
 from tests.helpers import Sticky, Toy
 from tests.studies.toys import QUIET, Jobs, JobsWithMethod, one, score
@@ -29,6 +29,12 @@ class Mine(OUDQN):
 
     def predict(self, observation, *args, **kwargs):
         return np.full(len(observation), self.pick), None
+
+
+class Nested(FlattenExtractor):
+    def __init__(self, space):
+        super().__init__(space)
+        self.flatten = FlattenExtractor(space)
 
 
 def test_names():
@@ -68,6 +74,55 @@ def test_no_illegal_action_is_taken(agent, env, tmp_path):
     assert score(env, tmp_path, agent=agent, settings=settings) == [6]
 
 
+@pytest.mark.parametrize("env, settings", [(JobsWithMethod, {}), (Jobs, {"use_masking": True})])
+@pytest.mark.parametrize("agent", ["DQN", "QRDQN", "PPO"])
+def test_an_algorithm_without_masks_is_refused_before_any_training(agent, env, settings, tmp_path):
+    with pytest.raises(ValueError, match=f"{agent} takes no action masks.*MaskablePPO.*use_masking=False"):
+        compare(env, add=agent, settings=settings, timesteps=1, seeds=1, out=tmp_path, **QUIET)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("agent", ["DQN", "MaskablePPO"])
+def test_masks_can_be_turned_off_for_any_algorithm(agent, tmp_path):
+    def env():
+        toy = Toy(spaces.Discrete(2), reward=float)
+        toy.action_masks = lambda: [True, False, False]
+        return toy
+
+    cell = one(env, tmp_path, agent=agent, settings={"use_masking": False}).tasks["t"]["a"]
+    assert cell.training_return > 0
+    assert "illegal actions were taken" in cell.settings["notes"][0]
+
+
+def test_maskable_ppo_runs_on_an_env_without_masks(tmp_path):
+    assert score(lambda: Toy(reward=lambda _: 1.0), tmp_path, agent="MaskablePPO", settings=SHORT) == [10]
+
+
+@pytest.mark.parametrize(
+    "keys, shape, policy",
+    [
+        ({"agent": "scoutdqn"}, (3, 36, 40), "CnnPolicy"),
+        ({"agent": "RecurrentPPO"}, (36, 36, 1), "CnnLstmPolicy"),
+        ({"agent": "PPO"}, (7, 7, 3), "MlpPolicy"),
+        ({"agent": "PPO", "normalize": True}, (36, 36, 1), "MlpPolicy"),
+        ({"agent": "ARS"}, (36, 36, 1), "MlpPolicy"),
+    ],
+)
+def test_the_policy_fits_the_image(keys, shape, policy):
+    family = sb3.SB3(building.resolve(Cell(Toy, **keys)))
+    assert family.settings(Toy(spaces.Box(0, 255, shape, np.uint8)))["policy"] == policy
+
+
+def test_images_get_convolutions_and_a_buffer_that_fits_the_run(tmp_path):
+    model = one(lambda: Toy(spaces.Box(0, 255, (36, 36, 3), np.uint8), length=2), tmp_path, agent="dqn").best_model()
+    assert (type(model.q_net.features_extractor), model.buffer_size) == (NatureCNN, 14)
+
+
+def test_a_policy_that_needs_its_arguments_stays_with_the_chosen_agent():
+    settings = {"policy": "CnnPolicy", "policy_kwargs": {"features_extractor_class": Nested}, "gamma": 0.9}
+    assert comparison.arms("dqn", settings, [])["ScoutDQN"]["settings"] == {"gamma": 0.9}
+
+
 @pytest.mark.parametrize("agent", ["q-learning", "dqn"])
 def test_exact_values_keep_to_taxis_masks(agent, tmp_path):
     results = one("Taxi-v4", tmp_path, agent=agent, settings={"use_masking": True}, max_episode_steps=5)
@@ -103,11 +158,13 @@ def test_frames_are_stacked_as_in_sb3():
     assert ours.step(0)[0].tolist() == theirs.step([0])[0][0].tolist()
 
 
-@pytest.mark.parametrize("agent, nested", [("PPO", True), ("scoutdqn", False), ("ARS", False)])
+@pytest.mark.parametrize("agent, nested", [("PPO", True), ("PPO", False), ("scoutdqn", False), ("ARS", False)])
 def test_a_saved_model_holds_its_normalisation(agent, nested, tmp_path):
     box = spaces.Box(1000, 1001, (3,))
     space = spaces.Dict(x=box, n=spaces.Discrete(2)) if nested else box
     settings = {"PPO": SHORT, "scoutdqn": {"learning_starts": 0}, "ARS": {"zero_policy": False, "n_delta": 1}}[agent]
+    if agent == "PPO" and not nested:
+        settings = settings | {"policy_kwargs": {"features_extractor_class": Nested}}
     normalize = {"norm_obs_keys": ["x"]} if nested else True
     family = sb3.SB3(building.resolve(Cell(Toy, agent=agent, settings=settings, normalize=normalize)))
     trained = family.build([Toy(space)], 0).learn(16)
@@ -128,7 +185,8 @@ def test_a_saved_model_holds_its_normalisation(agent, nested, tmp_path):
 
 
 def test_a_model_with_hindsight_replay_opens(tmp_path):
-    keys = {"settings": {"replay_buffer_class": "stable_baselines3:HerReplayBuffer"}, "env_kwargs": {"n_bits": 3}}
+    settings = {"replay_buffer_class": "stable_baselines3:HerReplayBuffer", "buffer_size": 50}
+    keys = {"settings": settings, "env_kwargs": {"n_bits": 3}}
     results = one("stable_baselines3.common.envs:BitFlippingEnv", tmp_path, agent="dqn", **keys)
     assert results.best_model().num_timesteps == 12
 
