@@ -36,8 +36,10 @@ def threshold(cell: Cell) -> float | None:
                 raise ValueError("env is another task each time it is made, so no score fits its run; fix its layout.")
     if cell.solved is not None:
         return cell.solved
-    best = _optimum(mdp, limit) if mdp else None
-    return declared if best is None else best - 0.1 * abs(best)
+    if mdp is None or (best := _optimum(mdp, limit)) is None:
+        return declared
+    out_of_reach = best == 0 <= mdp.rewards.min()  # Every policy would then count as solved.
+    return declared if out_of_reach else best - 0.1 * abs(best)
 
 
 def _optimum(mdp: FiniteMDP, limit: int | None) -> float | None:

@@ -64,6 +64,7 @@ class Parcel:
 
     def __post_init__(self) -> None:
         self._state = {name: _LEFT[name, value] for name, value in self.parts.items() if (name, value) in _LEFT}
+        self._origins = origins(self.parts)
         self._latest, held = self.parts, self._held()
         #: The files that have changed since they were read, if a variable may still hold what they said.
         self.outdated = [path for path, value in reads.digests(held).items() if value != held[path]]
@@ -73,16 +74,13 @@ class Parcel:
         states = (state for name, state in self._state.items() if (name, state.origin) not in _HAD)
         return {path: value for state in states for path, value in state.files.items()}
 
-    def _origin(self, name: str) -> str:
-        return self._state[name].origin if name in self._state else self.parts[name]
-
     def note_state(self) -> None:
         """Find the parts that have changed since the key was made, by making or playing the env here."""
         self._latest = fingerprint(self.content)[0].parts  # type: ignore[arg-type]
         files = self._held() | reads.remembered(self.envs)
         for name, value in self._latest.items():
-            if name in self.parts and value != self._origin(name):
-                _LEFT[name, value] = _State(self._origin(name), files)
+            if value != self._origins.get(name, value):
+                _LEFT[name, value] = _State(self._origins[name], files)
 
     @cached_property
     def packed(self) -> "Parcel | Failed":
@@ -129,7 +127,7 @@ class Parcel:
         names += [name for name, value in self.modules.items() if _module_digest(name) not in (None, value)]
         _HAD.update(parts.items())
         # A module's variable starts from its origin here, and a notebook's arrives as it was last.
-        right = {name: {(name, self._origin(name)), (name, self._latest.get(name))} for name in self.parts}
+        right = {name: {(name, value), (name, self._latest.get(name))} for name, value in self._origins.items()}
         return names + [name for name in self.parts if name in parts and not right[name] & _HAD]
 
 
@@ -138,6 +136,11 @@ def fingerprint(cell: Cell) -> tuple[Fingerprint, dict[str, Any]]:
     ignored = {"unsolved_factor"} | (set() if cell.stop_when_solved else {"solved", "solved_streak"})
     found = Fingerprint()
     return found, {name: found.describe(value) for name, value in vars(cell).items() if name not in ignored}
+
+
+def origins(parts: dict[str, str]) -> dict[str, str]:
+    """The parts as they were before our envs changed any, so that a study resumes in this process as in a new one."""
+    return {name: _LEFT[name, value].origin if (name, value) in _LEFT else value for name, value in parts.items()}
 
 
 def _module_digest(name: str) -> str | None:

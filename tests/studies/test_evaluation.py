@@ -152,6 +152,11 @@ def test_a_large_grid_is_scored_exactly_and_has_a_threshold(tmp_path, monkeypatc
     assert (cell.settings["solved"], cell.greedy.item()) == (0.9, 0)
 
 
+def test_a_goal_that_is_out_of_reach_is_not_solved(tmp_path):
+    cell = one("FrozenLake-v1", tmp_path, max_episode_steps=3).tasks["t"]["a"]
+    assert (cell.greedy.item(), cell.settings["solved"], cell.summary["solved"].value) == (0, 0.7, 0)
+
+
 @given(st.lists(st.integers(0, 3), min_size=16, max_size=16))
 def test_the_reached_states_give_the_whole_value(policy):
     mdp, policy = mdp_of(gym.make("FrozenLake-v1")), np.array(policy)

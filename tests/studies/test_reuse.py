@@ -201,3 +201,10 @@ def test_relative_imports_inside_a_function_count(write, tmp_path):
 
 def test_a_release_counts_whatever_its_distribution_is_called():
     assert "" != sources.release("PIL") != sources.release("yaml") != sources.release("no_such_package")
+
+
+def test_a_study_resumes_though_its_env_has_changed_a_variable(write):
+    write("mine", ENV.format("SIM = {'steps': 0, 'pay': 1}\ndef pay(_):\n    SIM['steps'] += 1\n    return SIM['pay']"))
+    assert [one("mine:Env", "out").settings["reused"] for _ in range(2)] == [0, 1]
+    sys.modules["mine"].SIM["pay"] = 500
+    assert score("mine:Env", "out") == [500]
