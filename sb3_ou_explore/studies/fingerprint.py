@@ -2,9 +2,11 @@
 
 import copyreg
 import dis
+import io
 import os
 import random
 import re
+import sqlite3
 import sys
 import uuid
 from collections.abc import Iterator
@@ -83,6 +85,7 @@ class Fingerprint:
             return [(value.co_code + value.co_exceptiontable).hex(), inner(value.co_consts), names]
         if hasattr(kind, "cache_clear") and not is_installed(getattr(value, "__module__", None)):
             self.caches.append(value)
+        self.paths.update(_open_files(value))
         return f"{inner(kind)}#{digest(inner(_content(value)), ordered=True)}"
 
     def _text(self, text: str) -> str:
@@ -185,6 +188,15 @@ def _content(value: Any) -> Any:
     if isinstance(reduced, str):
         return reduced
     return [*reduced[:3], *(list(items or ()) for items in reduced[3:5])]
+
+
+def _open_files(value: Any) -> list[str]:
+    """The files behind a database or a file that is open for reading. No run is seen to open those."""
+    with suppress(sqlite3.Error):
+        if isinstance(value, sqlite3.Connection):
+            return [path for _, _, path in value.execute("pragma database_list") if path]
+    is_read = isinstance(value, io.IOBase) and not value.closed and not value.writable()
+    return [name] if is_read and isinstance(name := getattr(value, "name", None), str) else []
 
 
 def _is_own_function(value: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import gymnasium as gym
 import pytest
 
-from sb3_ou_explore import Results
+from sb3_ou_explore import Results, run_study
 from sb3_ou_explore.studies import planning, sources, spec
 from tests.studies.toys import one, score
 
@@ -104,8 +104,14 @@ def test_a_cluster_runs_the_code_that_the_key_names_or_refuses(write, tmp_path, 
         one("mine:Env", "out", options)
     importlib.reload(sys.modules["mine"])
     assert "differs between this process and its worker" in one("mine:Env", "out", options).failures[0]
-    write("there/mine", ENV.format(HELPERS[0].replace("17", "500")))
-    assert score("mine:Env", "out", options) == [500]
+    # With more arms than workers, one finds the module as an earlier run has left it.
+    for name in ("mine", "there/mine"):
+        write(name, ENV.format("CALLS = []\ndef pay(_): return CALLS.append(0) or 500"))
+    importlib.reload(sys.modules["mine"])
+    arms = {str(gamma): {"settings": {"gamma": gamma}} for gamma in (0.1, 0.2, 0.3)}
+    study = {"agent": "q-learning", "timesteps": 9, "evaluations": 1, "tasks": {"t": {"env": "mine:Env"}}, "arms": arms}
+    results = run_study(study, seeds=1, out="out", **options)
+    assert [cell.greedy.item() for cell in results.tasks["t"].values()] == [500] * 3
 
 
 def test_a_value_set_in_this_process_reaches_the_runs(write, capsys, monkeypatch):
@@ -208,3 +214,23 @@ def test_a_study_resumes_though_its_env_has_changed_a_variable(write):
     assert [one("mine:Env", "out").settings["reused"] for _ in range(2)] == [0, 1]
     sys.modules["mine"].SIM["pay"] = 500
     assert score("mine:Env", "out") == [500]
+
+
+@pytest.mark.parametrize(
+    "helper",
+    [
+        "DB = sqlite3.connect('prices')\ndef pay(_): return DB.execute('select * from t').fetchone()[0]",
+        "F = open('price')\ndef pay(_): return F.seek(0) + int(F.read())",
+    ],
+)
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_file_that_was_opened_at_import_counts(helper, write, tmp_path):
+    write("mine", ENV.format(helper))
+    for price, reused in [(1, 0), (1, 1), (500, 0)]:
+        (tmp_path / "price").write_text(str(price))
+        (tmp_path / "prices").unlink(missing_ok=True)
+        with closing(sqlite3.connect("prices")) as database:
+            database.execute(f"create table t as select {price}")
+        sys.modules.pop("mine", None)
+        results = one("mine:Env", "out")
+        assert (results.tasks["t"]["a"].greedy.item(), results.settings["reused"]) == (price, reused)

@@ -28,12 +28,7 @@ MIXED = {
     "evaluations": 2,
     "eval_episodes": 2,
     "tasks": {"lake": {"env": "FrozenLake-v1", "wrappers": ["sb3_ou_explore:RewardNoise(sigma=0.1)"]}},
-    "wrappers": ["tests.studies.toys:Counted"],
-    "arms": {
-        "table": {"agent": "q-learning"},
-        "other table": {"agent": "q-learning", "settings": {"gamma": 0.5}},
-        "net": {"settings": {"learning_starts": 50, "batch_size": 8}},
-    },
+    "arms": {"table": {"agent": "q-learning"}, "net": {"settings": {"learning_starts": 50, "batch_size": 8}}},
 }
 
 
@@ -107,7 +102,7 @@ def test_results_do_not_depend_on_the_workers(tmp_path, cluster, capsys):
     results = run_study(MIXED, out=os.path.relpath(tmp_path / "dask"), verbose=False, cluster=cluster.scheduler_address)
     assert "in this process" not in capsys.readouterr().err
     assert results.best_model(arm="net").num_timesteps == 300
-    assert len(runs(tmp_path / "one")) == 6
+    assert len(runs(tmp_path / "one")) == 4
     assert runs(tmp_path / "one") == runs(tmp_path / "two") == runs(tmp_path / "dask")
 
 

@@ -11,7 +11,6 @@ from sb3_ou_explore import run_study
 from tests.helpers import Toy
 
 QUIET = {"verbose": False, "jobs": 1}
-STEPS = []
 
 
 def one(env, out, options=QUIET, **keys):
@@ -42,14 +41,6 @@ class Fragile(Toy):
         if seed == 1:
             raise RuntimeError("the wheel\ncame off")
         return super().reset(seed=seed)
-
-
-class Counted(gym.Wrapper):
-    """Counts its steps in a variable of the module, which a worker's next run finds changed."""
-
-    def step(self, action):
-        STEPS.append(1)
-        return self.env.step(action)
 
 
 class Jobs(gym.Env):
