@@ -22,13 +22,16 @@ from tests.helpers import Toy
 from tests.studies.toys import QUIET
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
+# One network, since each process that meets one takes seconds to import torch.
 MIXED = {
-    "seeds": 2,
+    "seeds": 1,
+    "first_seed": 3,
     "timesteps": 300,
     "evaluations": 2,
     "eval_episodes": 2,
     "tasks": {"lake": {"env": "FrozenLake-v1", "wrappers": ["sb3_ou_explore:RewardNoise(sigma=0.1)"]}},
-    "arms": {"table": {"agent": "q-learning"}, "net": {"settings": {"learning_starts": 50, "batch_size": 8}}},
+    "arms": {str(gamma): {"agent": "q-learning", "settings": {"gamma": gamma}} for gamma in (0.5, 0.8, 0.9)}
+    | {"net": {"settings": {"learning_starts": 50, "batch_size": 8}}},
 }
 
 
