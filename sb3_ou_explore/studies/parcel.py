@@ -24,6 +24,8 @@ class _State(NamedTuple):
     origin: str
     #: What had been read by then, and so what it may hold.
     files: reads.Files
+    #: The envs that changed it, or None if other envs had done so before.
+    envs: str | None
 
 
 #: In the calling process: the parts that envs have changed, by name and new digest.
@@ -64,7 +66,7 @@ class Parcel:
 
     def __post_init__(self) -> None:
         self._state = {name: _LEFT[name, value] for name, value in self.parts.items() if (name, value) in _LEFT}
-        self._origins = origins(self.parts)
+        self._origins = self.parts | {name: state.origin for name, state in self._state.items()}
         self._latest, held = self.parts, self._held()
         #: The files that have changed since they were read, if a variable may still hold what they said.
         self.outdated = [path for path, value in reads.digests(held).items() if value != held[path]]
@@ -80,7 +82,8 @@ class Parcel:
         files = self._held() | reads.remembered(self.envs)
         for name, value in self._latest.items():
             if value != self._origins.get(name, value):
-                _LEFT[name, value] = _State(self._origins[name], files)
+                alone = name not in self._state or self._state[name].envs == self.envs
+                _LEFT[name, value] = _State(self._origins[name], files, self.envs if alone else None)
 
     @cached_property
     def packed(self) -> "Parcel | Failed":
@@ -138,9 +141,10 @@ def fingerprint(cell: Cell) -> tuple[Fingerprint, dict[str, Any]]:
     return found, {name: found.describe(value) for name, value in vars(cell).items() if name not in ignored}
 
 
-def origins(parts: dict[str, str]) -> dict[str, str]:
-    """The parts as they were before our envs changed any, so that a study resumes in this process as in a new one."""
-    return {name: _LEFT[name, value].origin if (name, value) in _LEFT else value for name, value in parts.items()}
+def as_at_first(parts: dict[str, str], envs: str) -> dict[str, str]:
+    """The parts without the changes that these same envs made, so that a study resumes here as in a new process."""
+    states = {name: state for name, value in parts.items() if (state := _LEFT.get((name, value)))}
+    return parts | {name: state.origin for name, state in states.items() if state.envs == envs}
 
 
 def _module_digest(name: str) -> str | None:

@@ -51,7 +51,9 @@ def prepare(study: Study) -> tuple[dict[str, Any], dict[str, Parcel]]:
         description |= {"made": found.describe([made, registered, cell.settings, cell.n_envs, cell.normalize])}
         description |= {"solved": cell.solved if cell.stop_when_solved else None}
         _refuse_stale(found)
-        key = digest([description, parcel.origins(found.parts), found.modules, found.context, sources.versions()])
+        key = digest(
+            [description, parcel.as_at_first(found.parts, envs), found.modules, found.context, sources.versions()]
+        )
         parcels[key] = Parcel(key, cell, registered, parts, found.modules, envs, found.paths)
         entry = {"task": task, "arm": arm, "key": key, **Fingerprint().describe(vars(given)), **facts}
         entries.append(entry | {"solved": cell.solved, "notes": notes + facts["notes"]})

@@ -234,3 +234,11 @@ def test_a_file_that_was_opened_at_import_counts(helper, write, tmp_path):
         sys.modules.pop("mine", None)
         results = one("mine:Env", "out")
         assert (results.tasks["t"]["a"].greedy.item(), results.settings["reused"]) == (price, reused)
+
+
+def test_what_another_study_left_in_a_variable_is_part_of_the_key(write):
+    start = "\n    def __init__(self, pay=None):\n        global PAY\n        PAY = pay or PAY"
+    write("mine", ENV.format("PAY = 1\ndef pay(_): return PAY") + start)
+    assert score("mine:Env", "out", env_kwargs={"pay": 500}) == score("mine:Env", "out") == [500]
+    del sys.modules["mine"]
+    assert score("mine:Env", "out") == [1]
