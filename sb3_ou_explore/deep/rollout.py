@@ -87,7 +87,9 @@ class RolloutMixin(ActingMixin):
         """Called once a step has been stored."""
         self._explorer.episode_starts[:] = step.ended
         if scout := self._explorer.scout:
-            scout.take_note(step.legal, step.actions, step.next_observations, step.ended, step.time_limits)
+            scout.take_note(
+                step.legal, step.actions, step.rewards, step.next_observations, step.ended, step.time_limits
+            )
 
     def collect_rollouts(
         self,

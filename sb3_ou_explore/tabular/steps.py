@@ -93,7 +93,7 @@ def _scouted(
 def _tell_scout(outings: Outings | None, masks: np.ndarray | None, step: Transition) -> None:
     if outings is not None:
         legal = outings.all_legal if masks is None else masks[step.state]
-        take_note(outings, 0, step.state, legal, step.action, step.next_state, step.last)
+        take_note(outings, 0, step.state, legal, step.action, step.clean_reward, step.next_state, step.last)
 
 
 @jitable

@@ -14,6 +14,7 @@ class ScoutRule(OURule):
     :param gate_theta: As in ``"ou"``.
     :param max_share: The largest share of steps for outings.
     :param eagerness: How much discoveries raise their share above ε.
+    :param trust_shaping: Count no discoveries while the reward takes ever new values, as a shaped one does.
     :param density: Where observations do not repeat, n steps are sorted into about ``density``·√n cells.
     :param ignore_noise: Leave out of the cells any number that is drawn afresh at each step.
     """
@@ -24,11 +25,13 @@ class ScoutRule(OURule):
         gate_theta: float = 0.003,
         max_share: float = 0.8,
         eagerness: float = 40.0,
+        trust_shaping: bool = True,
         density: float = 3.0,
         ignore_noise: bool = True,
     ) -> None:
         super().__init__(theta, gate_theta)
         self.max_share = checks.number("max_share", max_share, 0, 1)
         self.eagerness = checks.number("eagerness", eagerness, 0)
+        self.trust_shaping = checks.flag("trust_shaping", trust_shaping)
         self.density = checks.number("density", density, 0, strict=True)
         self.ignore_noise = checks.flag("ignore_noise", ignore_noise)

@@ -61,10 +61,10 @@ class ObservingScout(Scout):
         rows, sketches = self._flattener.array, np.zeros((n_envs, len(self.grid.scales)), np.float32)
         eyes = _Eyes(self._sketcher, self.grid, rows, rows.view(np.int32), np.zeros(n_envs, np.int64), sketches)
         item, flags = (self.outings(self._rule, self._rng), self.memory, eyes), np.zeros(n_envs, bool)
-        self._actions = np.zeros(n_envs, np.int64)
+        self._actions, self._rewards = np.zeros(n_envs, np.int64), np.zeros(n_envs)
         self._kernels = (
             bind(_advise_all, item, False, 0.0, flags, NO_MASKS, self._actions, what="the scout"),
-            bind(_note_all, item, NO_MASKS, self._actions, flags, flags),
+            bind(_note_all, item, NO_MASKS, self._actions, self._rewards, flags, flags),
         )
         return self._kernels
 
@@ -76,15 +76,15 @@ class ObservingScout(Scout):
         self._shown = None
         advise_all(is_new, epsilon, starts, masks, out)
 
-    def take_note(self, masks: Any, actions: Any, reached: Any, ended: Any, time_limits: Any) -> None:
+    def take_note(self, masks: Any, actions: Any, rewards: Any, reached: Any, ended: Any, time_limits: Any) -> None:
         """Learn where the ``actions`` led. ``masks`` are those that they were chosen under, or None."""
         if self._kernels is None:  # A callback has seeded the agent since, or copied it, and the step's start is lost.
             return
         self._flattener.fill(reached)
-        self._shown, self._actions[:] = reached, actions
+        self._shown, self._actions[:], self._rewards[:] = reached, actions, rewards
         flags = np.ascontiguousarray(ended, bool), np.ascontiguousarray(time_limits, bool)
         masks = NO_MASKS if masks is None else np.ascontiguousarray(masks, bool)
-        if self._kernels[1](masks, self._actions, *flags) and self._recounts:
+        if self._kernels[1](masks, self._actions, self._rewards, *flags) and self._recounts:
             self._choose_cells()
 
     def _choose_cells(self) -> None:
@@ -143,7 +143,9 @@ def _advise_all(
         out[env] = advise(outings, env, _key(eyes, memory, env), legal, epsilon, starts[env])
 
 
-def _note_all(held: Any, masks: np.ndarray, actions: np.ndarray, ended: np.ndarray, time_limits: np.ndarray) -> bool:
+def _note_all(
+    held: Any, masks: np.ndarray, actions: np.ndarray, rewards: np.ndarray, ended: np.ndarray, time_limits: np.ndarray
+) -> bool:
     """Return whether it is time to choose the cells again."""
     outings, memory, eyes = held.item
     clock = memory.clock[0]
@@ -159,6 +161,6 @@ def _note_all(held: Any, masks: np.ndarray, actions: np.ndarray, ended: np.ndarr
         _look(eyes, env)
         memory.next_fingerprints[row] = eyes.fingerprints[env]
         _copy(eyes.sketches[env], memory.next_sketches[sketched])
-        take_note(outings, env, key, legal, action, _key(eyes, memory, env), memory.ended[row])
+        take_note(outings, env, key, legal, action, rewards[env], _key(eyes, memory, env), memory.ended[row])
         clock.steps += 1
     return clock.steps >= clock.recount_at

@@ -2,7 +2,8 @@
 
 An *outing* is a stretch of steps that the scout chooses: a whole episode, or a thousand steps or more of an endless
 one. Outings get the share min(``max_share``, ε·(1 + ``eagerness``·d)) of all steps, where the *discovery rate* d is the
-recent share of the scout's steps that tried an action for the first time in its cell.
+recent share of the scout's steps that tried an action for the first time in its cell, and were paid a familiar reward.
+A reward that takes ever new values is shaped, and shows the learner the way by itself.
 """
 
 import math
@@ -21,11 +22,13 @@ FIRST_DISCOVERY_RATE, DISCOVERY_WINDOW = 0.2, 300
 OWED_PER_ENV = 500.0
 #: An episode is an outing if over half an env is missing. That changes in mid-episode at this much more or less.
 PATIENCE = 1.5
+#: A reward is familiar if it is one of this many latest values.
+KNOWN_REWARDS = 8
 #: Promises closer than this are a tie.
 TIE = 1e-7
 
 #: ``owed`` is the sum of the share so far, less the scout's steps. ``envs_out`` are on an outing.
-LEDGER = fields(owed=float, discovery_rate=float, envs_out=np.int64)
+LEDGER = fields(owed=float, discovery_rate=float, envs_out=np.int64, new_rewards=np.int64)
 
 
 class Outings(NamedTuple):
@@ -33,6 +36,7 @@ class Outings(NamedTuple):
 
     graph: Graph
     ledger: Any
+    known_rewards: np.ndarray
     is_out: np.ndarray
     preferences: np.ndarray
     #: The mask of an env that has none.
@@ -40,6 +44,7 @@ class Outings(NamedTuple):
     decay: float
     max_share: float
     eagerness: float
+    trust_shaping: bool
     rng: np.random.Generator
 
 
@@ -76,11 +81,25 @@ def _goes_out(outings: Outings, env: int, epsilon: float, episode_start: bool) -
 
 
 @jitable
-def take_note(outings: Outings, env: int, key: int, legal: np.ndarray, action: int, next_key: int, ended: bool) -> None:
+def take_note(
+    outings: Outings, env: int, key: int, legal: np.ndarray, action: int, reward: float, next_key: int, ended: bool
+) -> None:
     """Learn from a step, whoever chose it. ``ended`` is a true end, and not a time limit."""
     graph, ledger = outings.graph, outings.ledger[0]
     cell = count(graph, key, legal, action, next_key, ended)
     back_up(graph, cell)
     sweep(graph, min(graph.status[0].cells, BACKUPS // len(legal) + 1))
     if outings.is_out[env]:
-        ledger.discovery_rate += ((graph.tries[cell, action] == 1) - ledger.discovery_rate) / DISCOVERY_WINDOW
+        is_shaped = _is_unfamiliar(outings, reward) and outings.trust_shaping
+        is_discovery = graph.tries[cell, action] == 1 and not is_shaped
+        ledger.discovery_rate += (is_discovery - ledger.discovery_rate) / DISCOVERY_WINDOW
+
+
+@jitable
+def _is_unfamiliar(outings: Outings, reward: float) -> bool:
+    for place in range(KNOWN_REWARDS):
+        if outings.known_rewards[place] == reward:
+            return False
+    outings.known_rewards[outings.ledger[0].new_rewards % KNOWN_REWARDS] = reward
+    outings.ledger[0].new_rewards += 1
+    return True

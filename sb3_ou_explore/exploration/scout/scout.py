@@ -8,7 +8,7 @@ import numpy as np
 
 from sb3_ou_explore.exploration.rules.scout import ScoutRule
 from sb3_ou_explore.exploration.scout.graph import BY_CELL, END, Graph, empty_graph, slot_of
-from sb3_ou_explore.exploration.scout.outings import FIRST_DISCOVERY_RATE, LEDGER, Outings
+from sb3_ou_explore.exploration.scout.outings import FIRST_DISCOVERY_RATE, KNOWN_REWARDS, LEDGER, Outings
 from sb3_ou_explore.jit import compile_for
 
 #: Saved arrays have this before their names.
@@ -20,13 +20,15 @@ class Scout:
 
     def __init__(self, n_actions: int, n_envs: int = 1, n_states: float = math.inf) -> None:
         self.graph = empty_graph(n_actions, n_states)
-        self.ledger = np.array([(0.0, FIRST_DISCOVERY_RATE, 0)], LEDGER)
+        self.ledger, self.known_rewards = np.zeros(1, LEDGER), np.zeros(KNOWN_REWARDS)
+        self.ledger["discovery_rate"] = FIRST_DISCOVERY_RATE
         self.is_out, self.preferences = np.zeros(n_envs, bool), np.zeros((n_envs, n_actions))
 
     def outings(self, rule: ScoutRule, rng: np.random.Generator) -> Outings:
         """The scout as compiled code takes it."""
-        arrays = self.graph, self.ledger, self.is_out, self.preferences, np.ones(self.preferences.shape[1], bool)
-        return Outings(*arrays, rule.decay, rule.max_share, rule.eagerness, rng)
+        arrays = self.graph, self.ledger, self.known_rewards, self.is_out, self.preferences
+        all_legal = np.ones(self.preferences.shape[1], bool)
+        return Outings(*arrays, all_legal, rule.decay, rule.max_share, rule.eagerness, rule.trust_shaping, rng)
 
     def get_arrays(self) -> dict[str, np.ndarray]:
         """All that :meth:`set_arrays` needs to go on."""
@@ -44,7 +46,7 @@ class Scout:
     def _state(self) -> dict[str, np.ndarray]:
         cells = self.graph.status[0].cells
         graph = {name: getattr(self.graph, name)[:cells] for name in BY_CELL} | {"status": self.graph.status}
-        return graph | {"ledger": self.ledger, "is_out": self.is_out, "preferences": self.preferences}
+        return graph | {name: getattr(self, name) for name in ("ledger", "known_rewards", "is_out", "preferences")}
 
     def _restore(self, saved: Mapping[str, Any]) -> None:
         graph, (cells, turn) = self.graph, saved["status"][0].tolist()
@@ -52,7 +54,11 @@ class Scout:
         led_to = saved["next_cells"][saved["next_counts"] != 0]
         if not (0 <= turn <= cells <= len(graph.keys) and ((led_to >= END) & (led_to < cells)).all()):
             raise ValueError("its graph leads to cells that it does not have")
-        graph.status[:], self.ledger[:] = saved["status"], saved["ledger"]
+        graph.status[:], self.ledger[:], self.known_rewards[:] = (
+            saved["status"],
+            saved["ledger"],
+            saved["known_rewards"],
+        )
         for name in BY_CELL:
             getattr(graph, name)[:cells] = saved[name]
         compile_for(_index, graph)(graph)

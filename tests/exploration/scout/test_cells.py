@@ -13,7 +13,7 @@ def shown(path):
     explorer, never = Explorer(make_rule("scout"), 2, 1, 0, space), np.zeros(1, bool)
     for step in range(len(path) - 1):
         actions, _ = explorer.step(1.0, True, observations=path[step : step + 1])
-        explorer.scout.take_note(None, actions, path[step + 1 : step + 2], never, never)
+        explorer.scout.take_note(None, actions, 0.0, path[step + 1 : step + 2], never, never)
     return explorer.scout
 
 
