@@ -1,45 +1,51 @@
-"""Stock DQN and OUDQN side by side on MountainCar, where nothing pays until the car first reaches the flag."""
+"""Stock DQN, OUDQN and ScoutDQN side by side, on three tasks where nothing pays until a distant goal is reached."""
+
+import time
 
 import gymnasium as gym
-import numpy as np
 import torch
 import tyro
 from joblib import Parallel, delayed
 from stable_baselines3 import DQN
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.monitor import Monitor
-from tqdm import tqdm
 
-from sb3_ou_explore import OUDQN
+from sb3_ou_explore import OUDQN, ScoutDQN
 
-# SB3's defaults are sized for Atari. These learn small tasks, and both agents get them.
-SETTINGS = {
+#: Each task's env, its arguments, and the return that counts as solved.
+TASKS = {
+    "MountainCar": ("MountainCar-v0", {}, -130),
+    "DeepSea 40": ("sb3_ou_explore:DeepSea-v0", {"size": 40}, 0.9),
+    "PointMaze": ("sb3_ou_explore:PointMaze-v0", {}, 0.8),
+}
+# SB3's defaults are sized for Atari, so DQN and OUDQN get settings that suit small tasks. ScoutDQN needs none.
+SMALL = {
     "learning_rate": 1e-3,
     "batch_size": 64,
     "target_update_interval": 500,
     "learning_starts": 1000,
     "exploration_fraction": 0.2,
 }
+AGENTS = {DQN: SMALL, OUDQN: SMALL, ScoutDQN: {}}
 
 
-def train(algorithm: type[DQN], seed: int, timesteps: int) -> tuple[str, int, str, int, float]:
+def row(algorithm: type[DQN], seed: int, timesteps: int, episodes: int) -> str:
+    """Train one agent on each task."""
     torch.set_num_threads(1)
-    env = Monitor(gym.make("MountainCar-v0"))
-    model = algorithm("MlpPolicy", env, seed=seed, device="cpu", **SETTINGS).learn(timesteps)
-    lengths = np.array(env.get_episode_lengths())
-    flags = np.cumsum(lengths)[lengths < 200]
-    score, _ = evaluate_policy(model, model.get_env(), n_eval_episodes=10)
-    return algorithm.__name__, seed, f"{flags[0]:,}" if len(flags) else "never", len(flags), score
+    text = f"{algorithm.__name__:<10}"
+    for env_id, kwargs, solved in TASKS.values():
+        model = algorithm("MlpPolicy", gym.make(env_id, **kwargs), seed=seed, device="cpu", **AGENTS[algorithm])
+        score, _ = evaluate_policy(model.learn(timesteps), model.get_env(), episodes)
+        text += f"{score:>11.2f} {'solved' if score >= solved else '':<6}"
+    return text
 
 
-def main(seeds: int = 3, timesteps: int = 100_000) -> None:
-    """Train both agents on each seed, on all cores."""
-    runs = [delayed(train)(algorithm, seed, timesteps) for algorithm in (DQN, OUDQN) for seed in range(seeds)]
-    results = sorted(tqdm(Parallel(n_jobs=-1, return_as="generator_unordered")(runs), total=len(runs), unit="run"))
-    print(f"\nMountainCar-v0 after {timesteps:,} steps. A return of -200 means that the car never arrives.\n")
-    print("agent  seed  first flag at step  flags in training  greedy return")
-    for result in results:
-        print("{:<5} {:>5} {:>19} {:>18} {:>14.0f}".format(*result))
+def main(seed: int = 0, timesteps: int = 20_000, episodes: int = 10) -> None:
+    """Train the three agents at once, and print the mean return of their greedy policies."""
+    print(f"Training three agents on three tasks, for {timesteps:,} steps each. This takes about a minute.", flush=True)
+    start = time.perf_counter()
+    rows = Parallel(len(AGENTS))(delayed(row)(algorithm, seed, timesteps, episodes) for algorithm in AGENTS)
+    print(f"\n{'':<10}" + "".join(f"{task:>11}{'':<7}" for task in TASKS), *rows, sep="\n")
+    print(f"\nGreedy returns with seed {seed}, after {time.perf_counter() - start:.0f} s.")
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def test_commands_work_at_a_small_size(snippets, no_pictures):
 @pytest.mark.parametrize(
     "script, kwargs, printed",
     [
-        ("quick_start.py", {"seeds": 1, "timesteps": 1100}, "OUDQN"),
+        ("quick_start.py", {"timesteps": 310, "episodes": 1}, "ScoutDQN"),
         ("existing_script.py", {"timesteps": 400}, "Best return"),
         ("own_rule.py", {"seeds": 2, "timesteps": 2000}, "WholeEpisodes"),
         ("job_shop.py", {"timesteps": 60}, "MaskablePPO"),

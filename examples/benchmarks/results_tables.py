@@ -1,5 +1,6 @@
-"""The manual's tables and overview picture, from a study's report folder."""
+"""The manual's tables and overview picture, from a study's report folder, or from several with other arms."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import matplotlib as mpl
@@ -27,12 +28,20 @@ def table(chosen: dict[str, dict[str, CellResult]], metric: str) -> None:
         print(f"| {task} | {' | '.join(entries)} |")
 
 
-def speed_up(pairs: list[tuple[CellResult, CellResult]]) -> str:
-    """The geometric mean over tasks of the ratio of median steps to solve, resampling the seeds of every cell."""
+def log_geometric_mean(values: np.ndarray, axis: int) -> np.ndarray:
+    return np.log(values).mean(axis)
+
+
+def log_median(values: np.ndarray, axis: int) -> np.ndarray:
+    return np.log(np.median(values, axis))
+
+
+def speed_up(pairs: list[tuple[CellResult, CellResult]], centre: Callable[..., np.ndarray] = log_median) -> str:
+    """The geometric mean over tasks of the ratio of typical steps to solve, resampling the seeds of every cell."""
 
     def ratio(*samples: np.ndarray, axis: int) -> np.ndarray:
-        medians = np.log([np.median(sample, axis=axis) for sample in samples])
-        return np.exp(np.mean(medians[1::2] - medians[::2], axis=0))
+        centres = np.array([centre(sample, axis) for sample in samples])
+        return np.exp(np.mean(centres[1::2] - centres[::2], axis=0))
 
     samples = [cell.per_seed["steps_to_solve"] for pair in pairs for cell in pair]
     low, high = stats.bootstrap(samples, ratio, method="percentile", rng=np.random.default_rng(0)).confidence_interval
@@ -43,7 +52,7 @@ def overall(cells: list[CellResult]) -> str:
     """One arm's runs solved, and the geometric mean of their steps, with equal weight for each task."""
 
     def geometric_mean(*samples: np.ndarray, axis: int) -> np.ndarray:
-        return np.exp(np.mean([np.log(sample).mean(axis) for sample in samples], axis=0))
+        return np.exp(np.mean([log_geometric_mean(sample, axis) for sample in samples], axis=0))
 
     steps, solved = ([cell.per_seed[metric] for cell in cells] for metric in ("steps_to_solve", "solved"))
     text = f"solved {sum(map(sum, solved)):.0f} of {sum(map(len, solved))}, at worst {min(map(np.mean, solved)):.0%}"
@@ -66,17 +75,16 @@ def overview(chosen: dict[str, dict[str, CellResult]], path: Path) -> None:
 
 
 def main(
-    folder: tyro.conf.Positional[Path],
+    folders: tyro.conf.Positional[tuple[Path, ...]],
     metrics: tuple[str, ...] = ("mean_return", "steps_to_solve", "solved", "explored_share"),
     picture: Path | None = None,
     without: tuple[str, ...] = (),
 ) -> None:
     """Print the tables, each arm's totals and the first one's speed-ups, and draw ``picture``, but for ``without``."""
-    chosen = {
-        task: {arm: cell for arm, cell in cells.items() if arm not in without}
-        for task, cells in Results(folder).tasks.items()
-        if task not in without
-    }
+    chosen: dict[str, dict[str, CellResult]] = {}
+    for task, cells in (item for folder in folders for item in Results(folder).tasks.items()):
+        if task not in without:
+            chosen.setdefault(task, {}).update({arm: cell for arm, cell in cells.items() if arm not in without})
     for metric in metrics:
         table(chosen, metric)
     first, *rivals = next(iter(chosen.values()))
@@ -86,7 +94,10 @@ def main(
             print(f"{arm}: {overall(scored)}")
     for rival in rivals:
         pairs = [(cells[first], cells[rival]) for cells in chosen.values()]
-        print(f"steps to solve, {rival} ÷ {first}: {speed_up(pairs)}")
+        ratios = f"{speed_up(pairs)} by medians, {speed_up(pairs, log_geometric_mean)} by geometric means"
+        print(f"steps to solve, {rival} ÷ {first}: {ratios}")
+        if len(rivals) == 1:
+            print(*(f"    {task}: {speed_up([pair])}" for task, pair in zip(chosen, pairs, strict=True)), sep="\n")
     if picture:
         overview(chosen, picture)
 

@@ -10,13 +10,14 @@ from matplotlib.figure import Figure
 from sb3_ou_explore.exploration import RULES
 from sb3_ou_explore.studies.plots import COLOURS
 
+BLIND = {name: rule for name, rule in RULES.items() if name != "scout"}
 EPISODES, STEPS, SKIPPED = 40, 200, 20
 
 
 def main(path: Path = Path("docs/images/rules.png")) -> None:
     """A row is an episode and a colour is one of three actions, at ε = 0.1."""
     figure = Figure(figsize=(11, 2.8), layout="constrained")
-    for axes, (name, rule_class) in zip(figure.subplots(1, len(RULES), sharey=True), RULES.items(), strict=True):
+    for axes, (name, rule_class) in zip(figure.subplots(1, len(BLIND), sharey=True), BLIND.items(), strict=True):
         rule, rng = rule_class(), np.random.default_rng(0)
         state = rule.initial_state(3, rng)
         actions = [[rule.step(state, 3, 0.1, t == 0, rng) for t in range(STEPS)] for _ in range(SKIPPED + EPISODES)]

@@ -16,7 +16,7 @@ TABULAR = IMPORTS + "ours.QLearning(gym.make('SparseGrid-v0', size={})).learn({}
 PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]))"
 COMMAND = "from sb3_ou_explore.cli import main; main('{}'.split())"
 SHORT = "compare CartPole-v1 --timesteps 5000 --jobs 1"
-LONG = "compare FrozenLake8x8-v1 --agent q-learning --seeds 4 --timesteps 1.5e8"
+LONG = "compare FrozenLake8x8-v1 --agent q-learning --seeds 4 --timesteps 1.5e7"
 #: Each case's code, and whether numba's cache starts empty.
 CASES = {
     "`sb3-ou-explore --help`": (COMMAND.format("--help"), False),
@@ -27,6 +27,8 @@ CASES = {
     "OUDQN, 200 steps, first ever": (DEEP.format("ours.OUDQN", 200), True),
     "OUDQN, 200 steps, later": (DEEP.format("ours.OUDQN", 200), False),
     "OUDQN, 1M steps": (DEEP.format("ours.OUDQN", 10**6), False),
+    "ScoutDQN, 1,000 steps, first ever": (DEEP.format("ours.ScoutDQN", 1000), True),
+    "ScoutDQN, 1,000 steps, later": (DEEP.format("ours.ScoutDQN", 1000), False),
     "`run han-chain`": (COMMAND.format("run han-chain"), False),
     "`compare` with DQN, 1 seed": (COMMAND.format(f"{SHORT} --seeds 1"), False),
     "`compare` with DQN, 10 seeds": (COMMAND.format(f"{SHORT} --seeds 10"), False),
@@ -48,6 +50,7 @@ def measure(code: str, cold: bool) -> tuple[float, float]:
 def main(repeats: int = 3, only: str = "") -> None:
     """Print a Markdown table of the cases whose name holds ``only``. One that takes over 20 s runs once."""
     measure(f"{TABULAR.format(30, 1000)}; {DEEP.format('ours.OUDQN', 200)}", cold=False)
+    measure(DEEP.format("ours.ScoutDQN", 1000), cold=False)
     print("| whole process | seconds | peak MB |\n|---|--:|--:|")
     for name, case in CASES.items():
         if only in name:

@@ -31,7 +31,7 @@ class Recipe(NamedTuple):
     cut_returns: bool = True
     #: Whenever an action is learned from, the target network says afresh whether it is off-policy.
     refresh_cuts: bool = True
-    #: The online network picks the action to bootstrap from.
+    #: The online network picks the action to bootstrap from, and the lower of the two networks' values of it counts.
     double: bool = True
     #: The share of an action's gap to the best one that is taken off its target.
     advantage: float = 0.85

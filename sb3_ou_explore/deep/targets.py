@@ -54,16 +54,16 @@ def advantage_learning(
     reward_scale: float,
     out: np.ndarray,
 ) -> None:
-    """R/scale + γⁿ Q̄(s′, a*) − α·gap, where a* is the online network's best action and gap = max Q̄(s, ·) − Q̄(s, a).
+    """R/scale + γⁿ min(Q, Q̄)(s′, a*) − α·gap, where a* is Q's best action and gap = max Q̄(s, ·) − Q̄(s, a).
 
-    The choice of a* is Double DQN's (van Hasselt et al., 2016, https://arxiv.org/abs/1509.06461), and the last term is
-    advantage learning (Bellemare et al., 2016, https://arxiv.org/abs/1512.04860). An action with a gap is marked
-    ``off_policy`` in the batch.
+    Q is the online network and Q̄ the target one. The minimum is clipped Double Q-learning (Fujimoto et al., 2018,
+    https://arxiv.org/abs/1802.09477), and the last term is advantage learning (Bellemare et al., 2016,
+    https://arxiv.org/abs/1512.04860). An action with a gap is marked ``off_policy`` in the batch.
     """
     chooser = next_online if recipe.double else next_target
     for row in range(len(out)):
         best = best_action(chooser[row], batch.next_legal[row])
-        value = np.float32(0) if best == NONE else next_target[row, 0, best]
+        value = np.float32(0) if best == NONE else min(next_target[row, 0, best], chooser[row, 0, best])
         gap = target[row, 0, best_action(target[row], batch.legal[row])] - target[row, 0, batch.actions[row]]
         out[row, 0] = batch.rewards[row] / reward_scale + batch.discounts[row] * value - recipe.advantage * gap
         batch.off_policy[row] = gap > 0

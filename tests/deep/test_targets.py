@@ -25,9 +25,13 @@ def test_q_learning_takes_the_quantiles_of_the_best_legal_mean(next_legal, expec
 @pytest.mark.parametrize(
     "masks, recipe, expected",
     [
-        ({}, Recipe(advantage=0.5), 4 / 2 + 0.5 * 6 - 0.5 * (7 - 1)),
+        ({}, Recipe(advantage=0.5), 4 / 2 + 0.5 * min(3, 6) - 0.5 * (7 - 1)),
         ({}, Recipe(advantage=0, double=False), 4 / 2 + 0.5 * 9),
-        ({"legal": (1, 1, 0), "next_legal": (0, 1, 1)}, Recipe(advantage=0.5), 4 / 2 + 0.5 * -4 - 0.5 * (2 - 1)),
+        (
+            {"legal": (1, 1, 0), "next_legal": (0, 1, 1)},
+            Recipe(advantage=0.5),
+            4 / 2 + 0.5 * min(2, -4) - 0.5 * (2 - 1),
+        ),
     ],
 )
 def test_advantage_learning(masks, recipe, expected):
