@@ -69,8 +69,9 @@ class ScoutPolicy(DQNPolicy):
         super().__init__(*args, **{"features_extractor_class": self.default_extractor, **kwargs})
 
     def _build(self, lr_schedule: Schedule) -> None:
-        flat = self.features_extractor_class is FlattenExtractor
-        self.scaling = Scaling(self.observation_space, self.recipe, self.normalize_images, flat)
+        self.scaling = Scaling(
+            self.observation_space, self.recipe, self.normalize_images, self.features_extractor_class
+        )
         super()._build(lr_schedule)
 
     def make_q_net(self) -> ScoutNetwork:

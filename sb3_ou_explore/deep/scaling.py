@@ -7,6 +7,7 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space, preprocess_obs
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from torch import nn
 
 from sb3_ou_explore.deep.recipe import Recipe
@@ -22,12 +23,13 @@ _SMALLEST = float(np.finfo(np.float32).tiny)  # The inverse of a smaller spread 
 class Scaling(nn.Module):
     """SB3's preprocessing, with numbers standardised. One-hot parts, and images for a CNN, are left as SB3 has them.
 
-    :param flat: Whether the features extractor only flattens, so that even an image is just numbers.
+    :param extractor: The features extractor's class. If it only flattens, even an image is just numbers. A user's own
+        gets whole numbers as they are, since it may look them up or mask with them.
     """
 
     factors: th.Tensor
 
-    def __init__(self, space: spaces.Space, recipe: Recipe, normalize_images: bool, flat: bool) -> None:
+    def __init__(self, space: spaces.Space, recipe: Recipe, normalize_images: bool, extractor: type) -> None:
         super().__init__()
         self.space, self.clip, self.normalize_images = space, recipe.clip, normalize_images
         #: The parts that are standardised.
@@ -35,7 +37,8 @@ class Scaling(nn.Module):
             part
             for part in parts_of(space)
             if recipe.standardize and not part.is_one_hot
-            if flat or not is_image_space(part.space, normalized_image=not normalize_images)
+            if extractor is FlattenExtractor or not is_image_space(part.space, normalized_image=not normalize_images)
+            if extractor in (FlattenExtractor, CombinedExtractor) or part.space.dtype.kind == "f"
         ]
         self.width = sum(part.width for part in self.parts)
         self._columns = {part.key: where for part, where in zip(self.parts, columns_of(self.parts), strict=True)}

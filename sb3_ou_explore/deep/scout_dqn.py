@@ -98,7 +98,8 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
             raise ValueError(f"policy_kwargs={given} differ from the saved {model.policy_kwargs}; leave them out.")
         return model
 
-    def _setup_model(self) -> None:
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
         for name in ("n_steps", "batch_size", "target_update_interval"):
             setattr(self, name, checks.integer(name, getattr(self, name), 1))
         self.gamma, self.tau = checks.number("gamma", self.gamma, 0, 1), checks.number("tau", self.tau, 0, 1)
@@ -106,7 +107,10 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
             raise ValueError("ScoutDQN does not work with optimize_memory_usage=True; pass a smaller buffer_size.")
         if self.buffer_size is None:
             size = sum(2 * part.width * part.space.dtype.itemsize for part in parts_of(self.observation_space))
+            size += 2 * int(self.action_space.n) * bool(self.use_masking)  # type: ignore[attr-defined]
             self.buffer_size = max(1, min(BUFFER_SIZE, BUFFER_BYTES // size))
+
+    def _setup_model(self) -> None:
         is_dict = isinstance(self.observation_space, spaces.Dict)
         self.replay_buffer_class = self.replay_buffer_class or (DictReplayBuffer if is_dict else ReplayBuffer)
         with warnings.catch_warnings():  # Neither is true here: we sum the returns, and count the interval in updates.

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from sb3_ou_explore.exploration.rule import GREEDY, checked_action, uniform_action
+from sb3_ou_explore.exploration.scout.graph import GOES_ON, TIME_LIMIT, TRUE_END
 from sb3_ou_explore.exploration.scout.outings import Outings, advise, take_note
 from sb3_ou_explore.exploration.stand_in import legal_action
 from sb3_ou_explore.jit import jitable
@@ -90,10 +91,11 @@ def _scouted(
 
 
 @jitable
-def _tell_scout(outings: Outings | None, masks: np.ndarray | None, step: Transition) -> None:
+def _tell_scout(outings: Outings | None, masks: np.ndarray | None, step: Transition, truncated: bool) -> None:
     if outings is not None:
         legal = outings.all_legal if masks is None else masks[step.state]
-        take_note(outings, 0, step.state, legal, step.action, step.clean_reward, step.next_state, step.last)
+        ending = TRUE_END if step.last else TIME_LIMIT if truncated else GOES_ON
+        take_note(outings, 0, step.state, legal, step.action, step.clean_reward, step.next_state, ending)
 
 
 @jitable
@@ -124,7 +126,7 @@ def transition(
 def move_on(learner: Learner, log: np.ndarray, step: Transition, truncated: bool) -> bool:
     """Count the step. If it ends the episode, write that into ``log`` and return True."""
     progress = learner.progress[0]
-    _tell_scout(learner.outings, learner.masks, step)
+    _tell_scout(learner.outings, learner.masks, step, truncated)
     if len(learner.visits):
         learner.visits[step.state] += 1
     progress.steps += 1

@@ -14,6 +14,7 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.logger import configure
+from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_ou_explore import OUDQN, ScoutDQN
@@ -231,6 +232,17 @@ def test_the_default_buffer_fits_in_memory():
     frames = toy(spaces.Box(0, 255, (4, 84, 84), np.uint8))
     assert scout(frames, "CnnPolicy", buffer_size=None).buffer_size == 2**31 // (2 * 4 * 84 * 84)
     assert scout(toy(), buffer_size=None).buffer_size == 1_000_000
+    many = toy(actions=spaces.Discrete(5000))
+    assert scout(many, buffer_size=None, use_masking=True).buffer_size == 2**31 // (2 * 3 * 4 + 2 * 5000)
+
+
+@pytest.mark.parametrize("dtype, is_scaled", [(np.int64, False), (np.float32, True)])
+def test_a_users_extractor_gets_whole_numbers_as_they_are(dtype, is_scaled):
+    class Own(FlattenExtractor):
+        pass
+
+    model = scout(toy(spaces.Box(10, 19, (2,), dtype)), policy_kwargs={"features_extractor_class": Own}).learn(20)
+    assert (model.policy.scaling(th.tensor([[12, 17]])).tolist() != [[12, 17]]) == is_scaled
 
 
 def test_a_resumed_run_is_the_unbroken_one(tmp_path):

@@ -14,7 +14,7 @@ class ScoutRule(OURule):
     :param gate_theta: As in ``"ou"``.
     :param max_share: The largest share of steps for outings.
     :param eagerness: How much discoveries raise their share above ε.
-    :param trust_shaping: Count no discoveries while the reward takes ever new values, as a shaped one does.
+    :param trust_shaping: Keep the share at ε while the reward takes many values, as a shaped one does.
     :param density: Where observations do not repeat, n steps are sorted into about ``density``·√n cells.
     :param ignore_noise: Leave out of the cells any number that is drawn afresh at each step.
     """

@@ -22,6 +22,8 @@ MAX_CELLS, MAX_PAIRS = 2**18, 2**20
 BACKUPS = 128
 #: The next cell at a true end.
 END = -1
+#: What follows a step.
+GOES_ON, TRUE_END, TIME_LIMIT = range(3)
 _FREE = 0
 _PRIME, _SCATTER = 2**31 - 1, 2654435761
 
@@ -104,11 +106,13 @@ def cell_of(graph: Graph, key: int) -> int:
 
 
 @jitable
-def count(graph: Graph, key: int, legal: np.ndarray, action: int, next_key: int, ended: bool) -> int:
-    """Add a step, and return the cell that it left. ``ended`` is a true end, and not a time limit."""
+def count(graph: Graph, key: int, legal: np.ndarray, action: int, next_key: int, ending: int) -> int:
+    """Add a step, and return the cell that it left."""
     make_room(graph)
     cell = cell_of(graph, key)
-    next_cell = END if ended else cell_of(graph, next_key)
+    # A cell that is only ever seen at a time limit can never be tried, and would draw the scout for ever.
+    is_dead_end = ending == TRUE_END or (ending == TIME_LIMIT and graph.slots[slot_of(graph, next_key)] == _FREE)
+    next_cell = END if is_dead_end else cell_of(graph, next_key)
     for other in range(len(legal)):
         graph.legal[cell, other] |= legal[other]
     graph.tries[cell, action] += 1

@@ -26,8 +26,7 @@ class Memory(NamedTuple):
     next_sketches: np.ndarray
     legal: np.ndarray
     actions: np.ndarray
-    #: At a true end.
-    ended: np.ndarray
+    endings: np.ndarray
 
 
 def empty_memory(width: int, n_actions: int) -> Memory:
@@ -35,8 +34,8 @@ def empty_memory(width: int, n_actions: int) -> Memory:
     sketched = max(1, min(steps, MAX_BYTES // (8 * width)))
     fingerprints, next_fingerprints, actions = np.zeros((3, steps), np.int64)
     sketches, next_sketches = np.zeros((2, sketched, width), np.float32)
-    legal, ended = np.zeros((steps, n_actions), bool), np.zeros(steps, bool)
-    return Memory(np.zeros(1, CLOCK), fingerprints, next_fingerprints, sketches, next_sketches, legal, actions, ended)
+    legal, endings = np.zeros((steps, n_actions), bool), np.zeros(steps, np.int8)
+    return Memory(np.zeros(1, CLOCK), fingerprints, next_fingerprints, sketches, next_sketches, legal, actions, endings)
 
 
 def recount(graph: Graph, memory: Memory, keys: np.ndarray, next_keys: np.ndarray) -> None:
@@ -45,7 +44,7 @@ def recount(graph: Graph, memory: Memory, keys: np.ndarray, next_keys: np.ndarra
     steps = memory.clock[0].steps
     for step in range(steps - len(keys), steps):
         keyed, row = step % len(keys), step % len(memory.actions)
-        count(graph, keys[keyed], memory.legal[row], memory.actions[row], next_keys[keyed], memory.ended[row])
+        count(graph, keys[keyed], memory.legal[row], memory.actions[row], next_keys[keyed], memory.endings[row])
     cells = graph.status[0].cells
     graph.values[:cells] = 0.0  # From below, values are right once they have spread. From above, loops keep them up.
     sweep(graph, SWEEPS * cells)

@@ -10,6 +10,7 @@ from gymnasium import Space, spaces
 from sb3_ou_explore.exploration.rules.scout import ScoutRule
 from sb3_ou_explore.exploration.scout import cells
 from sb3_ou_explore.exploration.scout.cells import Grid, grid_key
+from sb3_ou_explore.exploration.scout.graph import GOES_ON, TIME_LIMIT, TRUE_END
 from sb3_ou_explore.exploration.scout.memory import Memory, empty_memory, recount
 from sb3_ou_explore.exploration.scout.outings import advise, take_note
 from sb3_ou_explore.exploration.scout.scout import Scout
@@ -94,7 +95,7 @@ class ObservingScout(Scout):
         clock.recount_at, clock.on_grid = GROWTH * steps, not cells.repeat_exactly(keys, next_keys)
         if clock.on_grid:
             sketches, next_sketches = memory.sketches[:steps], memory.next_sketches[:steps]
-            with np.errstate(all="ignore"):  # The drop-in agents take NaN, as SB3 does. Such a number is left out.
+            with np.errstate(all="ignore"):  # Sums may overflow float32. Such a number is left out.
                 ignored = cells.is_noise(sketches, next_sketches) & self._rule.ignore_noise
                 cells.fit(self.grid, sketches, ignored, self._rule.density, self._rng)
             keys, next_keys = cells.grid_keys(self.grid, sketches), cells.grid_keys(self.grid, next_sketches)
@@ -154,13 +155,14 @@ def _note_all(
         key, legal, action = _key(eyes, memory, env), masks[env] if len(masks) else outings.all_legal, actions[env]
         if not 0 <= action < len(legal):
             raise ValueError("An action outside the action space was taken; mend the predict that chose it.")
-        memory.actions[row], memory.ended[row] = action, ended[env] and not time_limits[env]
+        memory.actions[row] = action
+        memory.endings[row] = (TIME_LIMIT if time_limits[env] else TRUE_END) if ended[env] else GOES_ON
         _copy(legal, memory.legal[row])
         memory.fingerprints[row] = eyes.fingerprints[env]
         _copy(eyes.sketches[env], memory.sketches[sketched])
         _look(eyes, env)
         memory.next_fingerprints[row] = eyes.fingerprints[env]
         _copy(eyes.sketches[env], memory.next_sketches[sketched])
-        take_note(outings, env, key, legal, action, rewards[env], _key(eyes, memory, env), memory.ended[row])
+        take_note(outings, env, key, legal, action, rewards[env], _key(eyes, memory, env), memory.endings[row])
         clock.steps += 1
     return clock.steps >= clock.recount_at

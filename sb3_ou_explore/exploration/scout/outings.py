@@ -1,9 +1,13 @@
 """When the scout acts, and which action it takes. The deep and the tabular agents run this code at each step.
 
 An *outing* is a stretch of steps that the scout chooses: a whole episode, or a thousand steps or more of an endless
-one. Outings get the share min(``max_share``, ε·(1 + ``eagerness``·d)) of all steps, where the *discovery rate* d is the
-recent share of the scout's steps that tried an action for the first time in its cell, and were paid a familiar reward.
-A reward that takes ever new values is shaped, and shows the learner the way by itself.
+one. Of all steps, outings get the share
+
+    min(max_share, ε·(1 + eagerness·d·max(0, 1 − s/0.2)))
+
+The *discovery rate* d is the recent share of the scout's steps that tried an action for the first time in its cell.
+The *shaping rate* s is the recent share of the other steps that paid an unfamiliar reward. A reward of many values
+shows the way by itself, and the learner follows it sooner without the scout's detours.
 """
 
 import math
@@ -16,19 +20,19 @@ from sb3_ou_explore.exploration.rule import GREEDY
 from sb3_ou_explore.exploration.scout.graph import BACKUPS, Graph, back_up, cell_of, count, make_room, promise, sweep
 from sb3_ou_explore.jit import fields, jitable
 
-#: The discovery rate starts here, and is a moving average over about this many of the scout's steps.
-FIRST_DISCOVERY_RATE, DISCOVERY_WINDOW = 0.2, 300
+#: Both rates are moving averages over about this many steps. The discovery rate starts here, and the other at 0.
+WINDOW, FIRST_DISCOVERY_RATE = 300, 0.2
 #: Being this many steps behind the share calls for one more env on an outing.
 OWED_PER_ENV = 500.0
 #: An episode is an outing if over half an env is missing. That changes in mid-episode at this much more or less.
 PATIENCE = 1.5
-#: A reward is familiar if it is one of this many latest values.
-KNOWN_REWARDS = 8
+#: A reward is familiar if it is one of this many latest values. From this shaping rate on, discoveries add no share.
+KNOWN_REWARDS, FULL_SHAPING = 4, 0.2
 #: Promises closer than this are a tie.
 TIE = 1e-7
 
 #: ``owed`` is the sum of the share so far, less the scout's steps. ``envs_out`` are on an outing.
-LEDGER = fields(owed=float, discovery_rate=float, envs_out=np.int64, new_rewards=np.int64)
+LEDGER = fields(owed=float, discovery_rate=float, shaping_rate=float, envs_out=np.int64, new_rewards=np.int64)
 
 
 class Outings(NamedTuple):
@@ -70,7 +74,8 @@ def advise(outings: Outings, env: int, key: int, legal: np.ndarray, epsilon: flo
 @jitable
 def _goes_out(outings: Outings, env: int, epsilon: float, episode_start: bool) -> bool:
     ledger = outings.ledger[0]
-    share = min(outings.max_share, epsilon * (1.0 + outings.eagerness * ledger.discovery_rate))
+    need = ledger.discovery_rate * max(0.0, 1.0 - ledger.shaping_rate / FULL_SHAPING)
+    share = min(outings.max_share, epsilon * (1.0 + outings.eagerness * need))
     ledger.envs_out -= outings.is_out[env]
     missing = share * len(outings.is_out) - ledger.envs_out + ledger.owed / OWED_PER_ENV
     if episode_start or not share or abs(missing - 0.5) > PATIENCE:
@@ -82,17 +87,17 @@ def _goes_out(outings: Outings, env: int, epsilon: float, episode_start: bool) -
 
 @jitable
 def take_note(
-    outings: Outings, env: int, key: int, legal: np.ndarray, action: int, reward: float, next_key: int, ended: bool
+    outings: Outings, env: int, key: int, legal: np.ndarray, action: int, reward: float, next_key: int, ending: int
 ) -> None:
-    """Learn from a step, whoever chose it. ``ended`` is a true end, and not a time limit."""
+    """Learn from a step, whoever chose it."""
     graph, ledger = outings.graph, outings.ledger[0]
-    cell = count(graph, key, legal, action, next_key, ended)
+    cell = count(graph, key, legal, action, next_key, ending)
     back_up(graph, cell)
     sweep(graph, min(graph.status[0].cells, BACKUPS // len(legal) + 1))
     if outings.is_out[env]:
-        is_shaped = _is_unfamiliar(outings, reward) and outings.trust_shaping
-        is_discovery = graph.tries[cell, action] == 1 and not is_shaped
-        ledger.discovery_rate += (is_discovery - ledger.discovery_rate) / DISCOVERY_WINDOW
+        ledger.discovery_rate += ((graph.tries[cell, action] == 1) - ledger.discovery_rate) / WINDOW
+    elif outings.trust_shaping:
+        ledger.shaping_rate += (_is_unfamiliar(outings, reward) - ledger.shaping_rate) / WINDOW
 
 
 @jitable

@@ -5,13 +5,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sb3_ou_explore.exploration.scout.graph import MAX_PAIRS, cell_of, count, empty_graph, promise, sweep
+from sb3_ou_explore.exploration.scout.graph import (
+    GOES_ON,
+    MAX_PAIRS,
+    TIME_LIMIT,
+    TRUE_END,
+    cell_of,
+    count,
+    empty_graph,
+    promise,
+    sweep,
+)
 
 BOTH, FIRST = np.array([True, True]), np.array([True, False])
 
 
 def promises(steps):
-    """U for each cell, once it has settled. A step is (key, legal, action, next key, ended)."""
+    """U for each cell, once it has settled. A step is (key, legal, action, next key, ending)."""
     graph = empty_graph(2, 10)
     for step in steps:
         count(graph, *step)
@@ -21,18 +31,23 @@ def promises(steps):
 
 def test_values_follow_a_hand_worked_graph():
     # From 7, action 0 ends the episode 3 times in 4 and else reaches 8, where nothing is known. Action 1 always does.
-    steps = [(7, BOTH, 0, 7, True)] * 30 + [(7, BOTH, 0, 8, False)] * 10 + [(7, BOTH, 1, 8, False)] * 3
+    steps = [(7, BOTH, 0, 7, TRUE_END)] * 30 + [(7, BOTH, 0, 8, GOES_ON)] * 10 + [(7, BOTH, 1, 8, GOES_ON)] * 3
     np.testing.assert_allclose(promises(steps), [[0.99 / 4, 0.99], [1, 1]])
 
 
 def test_the_scout_has_no_wish_to_stay_alive():
     # A sum of bonuses would value the loop at 100/√16, far above the fatal action.
-    steps = [(7, BOTH, 0, 7, False)] * 15 + [(7, BOTH, 1, 7, True)] * 8
+    steps = [(7, BOTH, 0, 7, GOES_ON)] * 15 + [(7, BOTH, 1, 7, TRUE_END)] * 8
     np.testing.assert_allclose(promises(steps), [[0.99 / 3, 1 / 3]])
 
 
+def test_a_time_limit_leads_on_only_to_a_cell_that_is_known():
+    steps = [(7, BOTH, 0, 8, GOES_ON)] * 3 + [(7, BOTH, 0, 8, TIME_LIMIT)] * 5 + [(7, BOTH, 1, 9, TIME_LIMIT)] * 8
+    np.testing.assert_allclose(promises(steps), [[0.99, 1 / 3], [1, 1]])
+
+
 def test_an_action_that_is_never_legal_promises_nothing_from_afar():
-    steps = [(7, FIRST, 0, 8, False)] * 99 + [(8, FIRST, 0, 8, True)] * 24
+    steps = [(7, FIRST, 0, 8, GOES_ON)] * 99 + [(8, FIRST, 0, 8, TRUE_END)] * 24
     assert promises(steps)[0][0] == pytest.approx(0.99 / 5)
 
 
@@ -40,7 +55,7 @@ def test_a_common_outcome_outlasts_many_rare_ones():
     graph = empty_graph(1, 100)
     for rare in range(2, 60):
         for next_key in (1, rare):
-            count(graph, 0, BOTH[:1], 0, next_key, False)
+            count(graph, 0, BOTH[:1], 0, next_key, GOES_ON)
     assert graph.next_counts[0, 0, graph.next_cells[0, 0] == cell_of(graph, 1)].tolist() == [58]
 
 
@@ -53,7 +68,7 @@ def test_cells_are_numbered_as_a_dict_would(keys):
 def test_a_full_graph_starts_again():
     graph = empty_graph(2, 5)
     for key in range(0, 100, 2):
-        cell = count(graph, key, BOTH, 1, key + 1, False)
+        cell = count(graph, key, BOTH, 1, key + 1, GOES_ON)
         assert (graph.keys[cell], graph.tries[cell].tolist()) == (key, [0, 1])
 
 

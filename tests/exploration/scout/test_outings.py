@@ -28,7 +28,7 @@ def test_discoveries_raise_the_share_to_its_limit():
     assert outings(0.05, 50, steps=10_000, n_states=10**5, max_share=0.7).mean() == pytest.approx(0.7, abs=0.02)
 
 
-@pytest.mark.parametrize("n_rewards, trust, share", [(8, True, 0.8), (9, True, 0.2), (9, False, 0.8)])
+@pytest.mark.parametrize("n_rewards, trust, share", [(4, True, 0.8), (5, True, 0.2), (5, False, 0.8)])
 def test_a_reward_of_many_values_keeps_the_share_at_epsilon(n_rewards, trust, share):
     out = outings(0.2, 50, steps=12_000, n_states=10**5, n_rewards=n_rewards, trust_shaping=trust)
     assert out[7000:].mean() == pytest.approx(share, abs=0.02)
