@@ -1,6 +1,5 @@
 """Every choice in ScoutDQN's learner that is not one of DQN's arguments."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -25,8 +24,6 @@ class Recipe(NamedTuple):
     #: Rewards are divided by max(largest reward, ``return_share`` × largest discounted return), both in size.
     scale_rewards: bool = True
     return_share: float = 0.1
-    #: There are no updates until a reward has been seen.
-    wait_for_reward: bool = True
     #: An n-step return stops before an off-policy action: at first, one that explored.
     cut_returns: bool = True
     #: Whenever an action is learned from, the target network says afresh whether it is off-policy.
@@ -35,8 +32,6 @@ class Recipe(NamedTuple):
     double: bool = True
     #: The share of an action's gap to the best one that is taken off its target.
     advantage: float = 0.85
-    #: The error at which the loss turns from squared to linear. Only the squared error learns the mean.
-    huber_threshold: float = math.inf
 
 
 def make_recipe(changes: Mapping[str, Any]) -> Recipe:
@@ -47,5 +42,5 @@ def make_recipe(changes: Mapping[str, Any]) -> Recipe:
         if isinstance(Recipe._field_defaults[name], bool):
             fields[name] = checks.flag(name, value)
         else:
-            fields[name] = math.inf if value == math.inf else checks.number(name, value, 0)
+            fields[name] = checks.number(name, value, 0)
     return Recipe(**fields)

@@ -125,11 +125,9 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
         return 0.0 if (self._n_updates + step + 1) % self.target_update_interval else self.tau
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        """Take the gradient steps, unless every reward so far was 0, so that there is nothing to learn."""
         if self._tracker is None:
             self._start_tracking()
-        if self._tracker.scaling.has_seen_reward or not self.policy.recipe.wait_for_reward:  # type: ignore[union-attr]
-            super().train(gradient_steps, batch_size)
+        super().train(gradient_steps, batch_size)
 
     def _start_tracking(self) -> None:
         """If the buffer was loaded or filled by hand, and so holds what the scaling has not seen, start from that."""

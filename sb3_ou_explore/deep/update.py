@@ -68,7 +68,7 @@ class TorchUpdate:
         wanted = th.from_numpy(targets).to(taken)
         if family.by_quantiles:
             return quantile_huber_loss(taken, wanted, sum_over_quantiles=True)
-        threshold = model.policy.recipe.huber_threshold if family.has_recipe else 1.0
+        threshold = np.inf if family.has_recipe else 1.0  # Only the squared error learns the mean.
         return functional.huber_loss(taken, wanted, delta=threshold)
 
 

@@ -63,7 +63,7 @@ def test_the_compiled_and_the_torch_update_agree(data):
         "net_arch": data.draw(st.lists(st.sampled_from([5, 16, 67]), max_size=2)),
         "activation_fn": pick(th.nn.ReLU, th.nn.SiLU),
         "optimizer_kwargs": {"eps": 1e-4},
-        "recipe": recipe | pick({}, {"huber_threshold": 0.1, "clip": 1}),
+        "recipe": recipe | pick({}, {"clip": 1}),
     }
     options = {"max_grad_norm": pick(10, 0.01, None), "target_update_interval": pick(1, 2), "buffer_size": pick(39, 99)}
     model = scout(env, policy_kwargs=policy, **options).learn(60)
@@ -115,12 +115,12 @@ def test_the_update_says_afresh_which_actions_are_off_policy(compiled):
     np.testing.assert_array_equal(buffer.off_policy[:40], buffer.actions[:40, 0] != 2)
 
 
-def test_updates_wait_for_a_reward_even_one_that_was_added_by_hand():
+def test_the_scaling_takes_in_a_first_reward_that_was_added_by_hand():
     model = scout(toy(reward=lambda _: 0.0)).learn(40)
-    assert model._n_updates == 0
+    assert model.policy.scaling.reward_scale == 1
     observation, one = np.zeros((1, 3)), np.ones(1)
     model.replay_buffer.add(observation, observation, one, 7 * one, one, [{}])
-    assert (model.learn(5, reset_num_timesteps=False)._n_updates, model.policy.scaling.reward_scale) == (5, 7)
+    assert model.learn(5, reset_num_timesteps=False).policy.scaling.reward_scale == 7
 
 
 def test_the_scaling_is_that_of_all_the_data():

@@ -64,7 +64,7 @@ def scout_update(
     forward(network, ONLINE, space.observations, rows, space.online)  # Last, as the backward pass needs its values.
     advantage_learning(batch, space.next_online, space.next_target, space.target, recipe, reward_scale, space.targets)
     outputs, delta = _start_gradient(network, n)
-    loss = huber_loss(outputs, batch.actions, space.targets, np.float32(recipe.huber_threshold), delta)
+    loss = huber_loss(outputs, batch.actions, space.targets, np.float32(np.inf), delta)  # The squared error.
     _descend(network, n, max_norm, adam, last)
     if tau:
         polyak(network.tensors, np.float32(tau))
