@@ -57,7 +57,7 @@ class ScoutNetwork(QNetwork):
 
 
 class ScoutPolicy(DQNPolicy):
-    """``"MlpPolicy"``. It takes the ``policy_kwargs`` of DQN's policies, and:
+    """``"MlpPolicy"``. It takes the ``policy_kwargs`` of DQN's policies, with ``LeakyReLU`` by default, and:
 
     :param recipe: Changes to the fields of :class:`~sb3_ou_explore.deep.recipe.Recipe`.
     """
@@ -66,7 +66,9 @@ class ScoutPolicy(DQNPolicy):
 
     def __init__(self, *args: Any, recipe: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
         self.recipe = make_recipe(recipe or {})
-        super().__init__(*args, **{"features_extractor_class": self.default_extractor, **kwargs})
+        # Plain ReLUs can all die when the first real reward dwarfs the costs that the network has been fitting.
+        defaults: dict[str, Any] = {"features_extractor_class": self.default_extractor, "activation_fn": nn.LeakyReLU}
+        super().__init__(*args, **defaults | kwargs)
 
     def _build(self, lr_schedule: Schedule) -> None:
         self.scaling = Scaling(
