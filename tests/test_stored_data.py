@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from sb3_ou_explore import OUDQN, OUQRDQN, UCBQ, QLearning
+from sb3_ou_explore import OUDQN, OUQRDQN, UCBQ, QLearning, ScoutDQN
 from sb3_ou_explore.studies import api, tables
 from sb3_ou_explore.studies.results import Results
 
@@ -58,6 +58,18 @@ def test_a_masked_model_of_format_3_opens_and_trains_on():
     actions, _ = model.predict(np.arange(7), deterministic=True, action_masks=np.ones((7, 6)))
     assert actions.tolist() == [3, 4, 3, 4, 4, 3, 4]
     assert model.learn(20, reset_num_timesteps=False).num_timesteps == 420
+
+
+def test_scouts_of_format_3_open_with_their_memory_and_train_on():
+    deep = ScoutDQN.load(FORMAT_1.with_name("format-3") / "scoutdqn", gym.make("MountainCar-v0"))
+    values = deep.q_net(deep.policy.obs_to_tensor(np.array([-0.5, 0.01]))[0])
+    assert values[0].tolist() == pytest.approx([-22.1061, -22.3578, -22.8790], abs=1e-3)
+    table = QLearning.load(FORMAT_1.with_name("format-3") / "q_learning", "ChainWorld-v0")
+    assert table.predict(np.arange(7), deterministic=True)[0].tolist() == [0, 1, 1, 1, 1, 1, 0]
+    for model, graph, cells, steps in (deep, deep._explorer.scout.graph, 69, 600), (table, table._scout.graph, 5, 400):
+        assert (graph.status[0].cells, graph.tries.sum()) == (cells, steps)
+        model.learn(20, reset_num_timesteps=False)
+        assert graph.tries.sum() == steps + 20
 
 
 def test_a_format_1_report_is_written_again_and_has_no_model(tmp_path):

@@ -1,6 +1,6 @@
 """When the scout acts, and which action it takes. The deep and the tabular agents run this code at each step.
 
-An *outing* is a stretch of steps that the scout chooses: a whole episode, or a thousand steps or more of an endless
+An *outing* is a stretch of steps that the scout chooses: a whole episode, or some 1,500 steps or more of an endless
 one. Of all steps, outings get the share
 
     min(max_share, ε·(1 + eagerness·d·max(0, 1 − s/0.2)))
