@@ -30,8 +30,8 @@ _COUNTS = {"gradient_steps": -1, "learning_starts": 0} | dict.fromkeys(
 )
 #: SB3's convolutions need images of this side.
 _MIN_IMAGE_SIDE = 36
-#: A replay buffer of this many numbers is not worth a garbage collection.
-_SMALL_BUFFER = 100_000
+#: A run of fewer steps is over sooner than a garbage collection, and leaves little behind.
+_TINY_RUN = 1000
 
 
 class _Finished(Exception):
@@ -105,7 +105,7 @@ class SB3(Family):
         return self.cell.agent(env=env, seed=seed, **settings)
 
     def train(self, agent: Any, log: Log, score: Score, name: str) -> None:
-        if self.cell.episodes or self.cell.length * spaces.flatdim(agent.observation_space) > _SMALL_BUFFER:
+        if self.cell.episodes or self.cell.length >= _TINY_RUN:
             gc.collect()  # An SB3 model and its callback refer to each other, so the last run's buffer is still held.
         episodes, marks = self.cell.episodes, self.cell.checkpoints()[::-1]
         longest = max(LONGEST_EPISODE, self.cell.max_episode_steps or 0)
