@@ -43,6 +43,9 @@ def test_commands_work_at_a_small_size(snippets, no_pictures):
         assert all((ROOT / word).exists() for word in args if word.startswith("examples/"))
         if program != "sb3-ou-explore" or (args[0] == "run" and args[1] in spec.builtin_studies()):
             continue  # The built-in studies have tests of their own.
+        if args[0] == "run" and args[1].startswith("examples/benchmarks/"):  # These are long, and need other packages.
+            assert spec.build(spec.read(ROOT / args[1])).cells
+            continue
         small = {"compare": "--seeds 1 --jobs 1 --timesteps 10", "run": "--seeds 1 --jobs 1"}.get(args[0], "")
         assert main(args + small.split()) == 0
 
