@@ -105,6 +105,11 @@ def compile_for(function: Callable[..., Any], *args: Any, what: str = "", on_dis
     return _compile(function, tuple(map(numba.typeof, args)), what, on_disk) if JIT_ENABLED else function
 
 
+def call(function: Callable[..., Any], *args: Any, what: str = "") -> Any:
+    """Run ``function(*args)`` compiled. Looking up the types takes some microseconds; :func:`bind` saves them."""
+    return compile_for(function, *args, what=what)(*args)
+
+
 @cache
 def _compile(function: FunctionType, signature: tuple[Any, ...], what: str, on_disk: bool) -> Callable[..., Any]:
     # numba names a cache entry after the function and watches only the function's own file. A name that holds

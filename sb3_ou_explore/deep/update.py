@@ -11,7 +11,7 @@ from torch.nn import functional
 from sb3_ou_explore.deep.replay import empty_batch
 from sb3_ou_explore.deep.sampling import Sampler
 from sb3_ou_explore.deep.targets import advantage_learning, q_learning
-from sb3_ou_explore.jit import compile_for
+from sb3_ou_explore.jit import call
 
 
 class TorchUpdate:
@@ -60,9 +60,9 @@ class TorchUpdate:
         targets = np.empty(next_target.shape[:2], np.float32)
         if family.has_recipe:
             arrays = array(online, next_observations), next_target, array(target, observations)
-            _call(advantage_learning, batch, *arrays, model.policy.recipe, scale, targets)
+            call(advantage_learning, batch, *arrays, model.policy.recipe, scale, targets, what="the targets")
         else:
-            _call(q_learning, batch, next_target, targets)
+            call(q_learning, batch, next_target, targets, what="the targets")
         actions = th.as_tensor(batch.actions, device=model.device)
         taken = th.take_along_dim(outputs(online, observations), actions.view(-1, 1, 1), dim=2).squeeze(2)
         wanted = th.from_numpy(targets).to(taken)
@@ -70,10 +70,6 @@ class TorchUpdate:
             return quantile_huber_loss(taken, wanted, sum_over_quantiles=True)
         threshold = np.inf if family.has_recipe else 1.0  # Only the squared error learns the mean.
         return functional.huber_loss(taken, wanted, delta=threshold)
-
-
-def _call(function: Any, *args: Any) -> None:
-    compile_for(function, *args, what="the targets")(*args)
 
 
 def _tensors(observations: Any, device: th.device) -> Any:

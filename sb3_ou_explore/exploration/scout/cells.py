@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_ou_explore.exploration.scout.sketch import KEY_BITS
-from sb3_ou_explore.jit import compile_for, vectorised
+from sb3_ou_explore.jit import call, vectorised
 
 #: Observations repeat if at most this share of those that a step moved to were new.
 MAX_NEW_SHARE = 0.5
@@ -46,9 +46,9 @@ def _fill_keys(grid: Grid, sketches: np.ndarray, keys: np.ndarray) -> None:
 
 
 def grid_keys(grid: Grid, sketches: np.ndarray) -> np.ndarray:
-    arguments = grid, sketches, np.empty(len(sketches), np.int64)
-    compile_for(_fill_keys, *arguments)(*arguments)
-    return arguments[-1]
+    keys = np.empty(len(sketches), np.int64)
+    call(_fill_keys, grid, sketches, keys)
+    return keys
 
 
 def repeat_exactly(fingerprints: np.ndarray, next_fingerprints: np.ndarray) -> bool:

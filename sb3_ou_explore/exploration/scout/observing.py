@@ -15,7 +15,7 @@ from sb3_ou_explore.exploration.scout.memory import Memory, empty_memory, recoun
 from sb3_ou_explore.exploration.scout.outings import advise, take_note
 from sb3_ou_explore.exploration.scout.scout import Scout
 from sb3_ou_explore.exploration.scout.sketch import Sketcher, draw_sketch, fingerprint, sketcher_for
-from sb3_ou_explore.jit import bind, compile_for, jitable
+from sb3_ou_explore.jit import bind, call, jitable
 from sb3_ou_explore.observations import Rows, parts_of
 
 #: Cells are first chosen after this many steps, and again whenever the steps have grown by this factor.
@@ -100,7 +100,7 @@ class ObservingScout(Scout):
                 cells.fit(self.grid, sketches, ignored, self._rule.density, self._rng)
             keys, next_keys = cells.grid_keys(self.grid, sketches), cells.grid_keys(self.grid, next_sketches)
         if clock.on_grid or was_on_grid:
-            compile_for(recount, self.graph, memory, keys, next_keys)(self.graph, memory, keys, next_keys)
+            call(recount, self.graph, memory, keys, next_keys)
 
     def _state(self) -> dict[str, np.ndarray]:
         steps = self.memory.clock[0].steps if self._recounts else 0

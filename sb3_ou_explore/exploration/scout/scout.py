@@ -9,7 +9,7 @@ import numpy as np
 from sb3_ou_explore.exploration.rules.scout import ScoutRule
 from sb3_ou_explore.exploration.scout.graph import BY_CELL, END, Graph, empty_graph, slot_of
 from sb3_ou_explore.exploration.scout.outings import FIRST_DISCOVERY_RATE, KNOWN_REWARDS, LEDGER, Outings
-from sb3_ou_explore.jit import compile_for
+from sb3_ou_explore.jit import call
 
 #: Saved arrays have this before their names.
 PREFIX = "scout_"
@@ -61,7 +61,7 @@ class Scout:
         )
         for name in BY_CELL:
             getattr(graph, name)[:cells] = saved[name]
-        compile_for(_index, graph)(graph)
+        call(_index, graph)
         envs = min(len(self.is_out), len(saved["is_out"]))
         self.is_out[:envs], self.preferences[:envs] = saved["is_out"][:envs], saved["preferences"][:envs]
         self.ledger["envs_out"] = self.is_out.sum()
