@@ -70,14 +70,19 @@ class Run(_Running):
     study: tyro.conf.Positional[str]
     """A TOML file, or the name of a built-in study."""
     seeds: int | None = None
-    """How many seeds to run, in place of the study's number."""
+    """How many seeds to run, in place of all of the study's numbers."""
     timesteps: float | None = None
     """The length of each run, in place of every task's."""
+    tasks: _Repeatable = field(default_factory=list)
+    """The names of the tasks to run; by default all."""
+    arms: _Repeatable = field(default_factory=list)
+    """The names of the arms to run; by default all."""
 
     def __call__(self) -> bool:
         from sb3_ou_explore.studies.api import run_study
 
-        return not run_study(**vars(self)).failures
+        part: dict[str, Any] = {name: list(chain(*getattr(self, name))) for name in ("tasks", "arms")}
+        return not run_study(**vars(self) | part).failures
 
 
 @dataclass

@@ -21,6 +21,8 @@ def run_study(
     *,
     seeds: int | None = None,
     timesteps: int | None = None,
+    tasks: Sequence[str] = (),
+    arms: Sequence[str] = (),
     out: str | os.PathLike[str] = "results",
     jobs: int | None = None,
     cluster: str | None = None,
@@ -31,8 +33,10 @@ def run_study(
     After Ctrl-C it reports on the runs that have finished, and then raises ``KeyboardInterrupt``.
 
     :param study: A TOML file, the name of a built-in study, or a dict with the file's keys.
-    :param seeds: How many seeds to run, in place of the study's number.
+    :param seeds: How many seeds to run, in place of all of the study's numbers.
     :param timesteps: The length of each run, in place of every task's.
+    :param tasks: The names of the tasks to run; by default all.
+    :param arms: The names of the arms to run; by default all.
     :param out: The results folder.
     :param jobs: How many runs to do at a time on this machine; by default one for each core.
     :param cluster: The address of a Dask scheduler to run on.
@@ -40,7 +44,8 @@ def run_study(
     """
     table = dict(study if isinstance(study, Mapping) else spec.read(study))
     command = "run_study" if isinstance(study, Mapping) else shlex.join(["sb3-ou-explore", "run", os.fspath(study)])
-    return _run(table, command, seeds, timesteps, out=out, jobs=jobs, cluster=cluster, verbose=verbose)
+    options: dict[str, Any] = {"out": out, "jobs": jobs, "cluster": cluster, "verbose": verbose}
+    return _run(table, command, seeds, timesteps, (tasks, arms), **options)
 
 
 def _run(
@@ -48,6 +53,8 @@ def _run(
     command: str,
     seeds: int | None,
     timesteps: int | None,
+    part: tuple[Sequence[str], Sequence[str]] = ((), ()),
+    /,
     *,
     out: str | os.PathLike[str] = "results",
     jobs: int | None = None,
@@ -58,14 +65,18 @@ def _run(
     if "noise" in table:
         from sb3_ou_explore.studies import noise
 
+        if any(part):
+            raise ValueError("This study has no tasks or arms to choose from; leave tasks and arms out.")
         return report(noise.run(table, Path(out)), verbose=verbose)
+    study, stop = spec.build(table, timesteps, seeds).part(*part), None
     if command.startswith("sb3-ou-explore"):
+        for option, chosen, names in zip(("--tasks", "--arms"), part, zip(*study.cells, strict=True), strict=True):
+            command += f" {option} {shlex.join(dict.fromkeys(names))}" if chosen else ""
         options = {"out": None if os.fspath(out) == "results" else out, "jobs": jobs, "cluster": cluster}
         command += "".join(f" --{key} {shlex.quote(str(value))}" for key, value in options.items() if value)
-    study, stop = spec.build(table, timesteps), None
     settings, parcels = planning.prepare(study)
     with open_workers(jobs, cluster, apart=any(parcel.outdated for parcel in parcels.values())) as workers:
-        runner = Runner(settings["cells"], parcels, study.seeds, Path(out), workers)
+        runner = Runner(settings["cells"], parcels, settings["first_seed"], Path(out), workers)
         folder = Path(out) / f"{store.slug(study.name)}-{digest(settings)[:8]}"
         settings |= {"command": command, "timesteps": timesteps, "reused": runner.reused}
         store.write(folder / "settings.json", settings, indent=2)

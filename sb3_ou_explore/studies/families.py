@@ -91,6 +91,9 @@ class Family(ABC):
     def record(self, agent: Any, figures: dict[str, float]) -> None:  # noqa: B027
         """Add an evaluation's figures to the agent's own log, if it has one."""
 
+    def make_room(self) -> None:  # noqa: B027
+        """Free what earlier runs have left in memory, before this one's clocks start."""
+
     @abstractmethod
     def build(self, envs: list[gym.Env], seed: int | None) -> Any:
         """The agent, untrained, on the cell's number of envs."""

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from sb3_ou_explore.studies.statistics import Estimate, estimate, interquartile_mean, reaches
 
-_MEDIANS = "steps_to_solve", "seconds_to_solve", "best_step"
+_MEDIANS = "steps_to_solve", "seconds_to_solve", "cpu_seconds", "best_step"
 
 
 @dataclass
@@ -35,6 +35,8 @@ class CellResult:
     #: The seconds of training and the distinct cells seen, up to each evaluation. Format 1 has none of what follows.
     seconds: np.ndarray | None = None
     cells: np.ndarray | None = None
+    #: The CPU seconds of training up to each evaluation, where the runs have recorded them.
+    cpu_seconds: np.ndarray | None = None
     #: The greedy return before training.
     untrained: np.ndarray | None = None
     #: The best training episode's return, and the step at which it first came.
@@ -85,6 +87,8 @@ class CellResult:
         if self.seconds is not None and self.cells is not None:
             metrics |= {"seconds_to_solve": to_solve(self.seconds), "cells_seen": self.cells[:, -1]}
             metrics |= {"best_return": self.best_return, "best_step": self.best_step}
+        if self.cpu_seconds is not None:
+            metrics["cpu_seconds"] = self.cpu_seconds[np.arange(len(self.seeds)), self.solved_at]
         return metrics
 
     @cached_property

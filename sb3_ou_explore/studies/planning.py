@@ -56,10 +56,12 @@ def prepare(study: Study) -> tuple[dict[str, Any], dict[str, Parcel]]:
         )
         parcels[key] = Parcel(key, cell, registered, parts, found.modules, envs, found.paths)
         entry = {"task": task, "arm": arm, "key": key, **Fingerprint().describe(vars(given)), **facts}
+        entry |= {"seeds": len(study.seeds[task, arm])}
         entries.append(entry | {"solved": cell.solved, "notes": notes + facts["notes"]})
     for each in parcels.values():
         each.note_state()
-    seeds = {"first_seed": study.seeds.start, "seeds": len(study.seeds)}
+    most = max(study.seeds.values(), key=len)
+    seeds = {"first_seed": most.start, "seeds": len(most)}
     return {"name": study.name, **seeds, "versions": sources.versions(), "cells": entries}, parcels
 
 

@@ -33,11 +33,15 @@ class Results:
         #: A line for each run that failed.
         self.failures: list[str] = settings.get("failures", [])
 
+    def _planned(self, entry: dict[str, Any]) -> int:
+        """A cell's number of seeds. Older reports hold one number for all cells."""
+        return entry.get("seeds", self.settings["seeds"])
+
     def _read(self, entry: dict[str, Any]) -> CellResult | None:
         first, size = self.settings["first_seed"], len(entry["checkpoints"])
         seeds, visits, extent, cuts, evaluated, files = [], None, [], [], [], set()
         columns: dict[str, list[Any]] = {}
-        for seed in range(first, first + self.settings["seeds"]):
+        for seed in range(first, first + self._planned(entry)):
             run = store.read_run(store.run_path(self.out, entry["key"], seed))
             if run is None or len(run["steps"]) > size:
                 continue
@@ -57,7 +61,7 @@ class Results:
             return None
         if len(files) > len(dict(files)):
             entry["notes"].append("a file that the runs read changed between them; run the study again")
-        arrays: dict[str, Any] = {name: np.array(values) for name, values in columns.items()}
+        arrays: dict[str, Any] = {name: np.array(rows) for name, rows in columns.items() if len(rows) == len(seeds)}
         cut_at = max(cuts) or entry.get("cut_at")
         return CellResult(entry, seeds, **arrays, visits=visits, extent=extent, cut_at=cut_at, evaluated=evaluated)
 
@@ -72,8 +76,8 @@ class Results:
         return {task: verdict.paragraphs(arms, partial(self._again, task)) for task, arms in self.tasks.items()}
 
     def _again(self, task: str, factor: float, seeds: int | None) -> str:
-        entry = next(iter(self.tasks[task].values())).settings
-        length, seeds = max(1, round(factor * entry["checkpoints"][-1])), seeds or self.settings["seeds"]
+        entry = max((cell.settings for cell in self.tasks[task].values()), key=self._planned)
+        length, seeds = max(1, round(factor * entry["checkpoints"][-1])), seeds or self._planned(entry)
         if entry["episodes"] and factor != 1:
             return f"episodes = {length} in the study"
         options = {"seeds": seeds} | ({"timesteps": length} if factor != 1 or self.settings.get("timesteps") else {})
@@ -85,7 +89,7 @@ class Results:
     @property
     def notes(self) -> list[str]:
         """How many runs were reused, whether the study was stopped, and which runs failed."""
-        planned = len(self.settings["cells"]) * self.settings.get("seeds", 0)
+        planned = sum(map(self._planned, self.settings["cells"]))
         finished = sum(len(cell.seeds) for arms in self.tasks.values() for cell in arms.values())
         lines = [f"Reused {self.settings['reused']} of {planned} runs."] if "reused" in self.settings else []
         if finished + len(self.failures) < planned:

@@ -21,20 +21,24 @@ class Runner:
     """
 
     def __init__(
-        self, entries: list[dict[str, Any]], parcels: dict[str, Parcel], seeds: range, out: Path, workers: Workers
+        self, entries: list[dict[str, Any]], parcels: dict[str, Parcel], first_seed: int, out: Path, workers: Workers
     ) -> None:
-        self._entries, self._seeds, self._out, self._workers = entries, seeds, out, workers
-        current = {key: self._current(key) for key in parcels}
+        self._entries, self._out, self._workers = entries, out, workers
+        # Cells that differ only in their number of seeds share a key, which gets the larger number.
+        by_size = sorted(entries, key=lambda entry: entry["seeds"])
+        seeds = {entry["key"]: range(first_seed, first_seed + entry["seeds"]) for entry in by_size}
+        current = {key: self._current(key, seeds[key]) for key in parcels}
         self.parcels = {current[key][0]: parcel for key, parcel in parcels.items()}
         for entry in entries:
             entry["key"] = current[entry["key"]][0]
         reusable = dict(current.values())
         # Seed by seed, so that a study stopped early has some of every cell.
-        self._jobs = [(key, seed) for seed in seeds for key in self.parcels if seed not in reusable[key]]
-        self.reused = sum(len(reusable[entry["key"]]) for entry in entries)
+        planned = sorted(((current[key][0], seed) for key in parcels for seed in seeds[key]), key=lambda job: job[1])
+        self._jobs, self._total = [(key, seed) for key, seed in planned if seed not in reusable[key]], len(planned)
+        self.reused = sum(seed < first_seed + entry["seeds"] for entry in entries for seed in reusable[entry["key"]])
         self._errors: dict[Job, str] = {}
 
-    def _current(self, key: str) -> tuple[str, set[int]]:
+    def _current(self, key: str, seeds: range) -> tuple[str, set[int]]:
         """The key under which no run read a file that has changed since, and the seeds that it holds.
 
         So other data, like other settings, gets other files.
@@ -43,7 +47,7 @@ class Runner:
             read, merits = set(), {}
             for seed, run in store.runs_of(self._out, key):
                 read |= run.get("files", {}).items()
-                if seed in self._seeds:
+                if seed in seeds:
                     merits[seed] = not run.get("no_model"), store.merit(seed, run)
             now = self._workers.digests(sorted({path for path, _ in read})) if read else {}
             if not (changed := {path: now[path] for path, value in read if now[path] != value}):
@@ -57,7 +61,7 @@ class Runner:
     def run(self, progress: bool) -> None:
         names = {entry["key"]: f"{store.slug(entry['task'])}/{store.slug(entry['arm'])}" for entry in self._entries}
         calls = {(key, seed): (self.parcels[key], seed, names[key]) for key, seed in self._jobs}
-        outcomes, total = self._workers.map(training.run, calls), len(self.parcels) * len(self._seeds)
+        outcomes, total = self._workers.map(training.run, calls), self._total
         for job, outcome in tqdm(outcomes, total=total, initial=total - len(calls), unit="run", disable=not progress):
             if isinstance(outcome, Failed):
                 self._errors[job] = outcome.reason

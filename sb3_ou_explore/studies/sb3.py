@@ -104,9 +104,11 @@ class SB3(Family):
             env = VecNormalize(env, **discount | (normalize if isinstance(normalize, dict) else {}))
         return self.cell.agent(env=env, seed=seed, **settings)
 
-    def train(self, agent: Any, log: Log, score: Score, name: str) -> None:
+    def make_room(self) -> None:
         if self.cell.episodes or self.cell.length >= _TINY_RUN:
             gc.collect()  # An SB3 model and its callback refer to each other, so the last run's buffer is still held.
+
+    def train(self, agent: Any, log: Log, score: Score, name: str) -> None:
         episodes, marks = self.cell.episodes, self.cell.checkpoints()[::-1]
         longest = max(LONGEST_EPISODE, self.cell.max_episode_steps or 0)
 

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -112,28 +112,38 @@ class Cell:
 @dataclass
 class Study:
     name: str
-    seeds: range
-    #: By task and arm.
+    #: Both by task and arm. All cells have the same first seed.
+    seeds: dict[tuple[str, str], range]
     cells: dict[tuple[str, str], Cell]
 
+    def part(self, tasks: Sequence[str], arms: Sequence[str]) -> "Study":
+        """The cells of these tasks and arms. An empty list stands for all."""
+        places = list(self.cells)
+        for index, (name, chosen) in enumerate({"tasks": tasks, "arms": arms}.items()):
+            valid = dict.fromkeys(place[index] for place in self.cells)
+            names = [checks.choice(name, each, valid) for each in ([chosen] if isinstance(chosen, str) else chosen)]
+            places = [place for place in places if not names or place[index] in names]
+        return Study(self.name, {at: self.seeds[at] for at in places}, {at: self.cells[at] for at in places})
 
-_CELL_KEYS = [entry.name for entry in fields(Cell)]
+
+_TASK_KEYS = ["seeds", *(entry.name for entry in fields(Cell))]
 #: Arms of one task share their length and their evaluations, or their curves could not be compared.
-_ARM_KEYS = ["agent", "settings", "wrappers", "zoo", "n_envs", "normalize"]
+_ARM_KEYS = ["seeds", "agent", "settings", "wrappers", "zoo", "n_envs", "normalize"]
 
 
-def build(table: Mapping[str, Any], timesteps: int | None = None) -> Study:
-    """Make a study from a parsed file. Keys override in the order: study, task, arm, that arm on that task."""
-    checks.known_keys("The study", table, ["name", "description", "seeds", "first_seed", "tasks", "arms", *_CELL_KEYS])
+def build(table: Mapping[str, Any], timesteps: int | None = None, seeds: int | None = None) -> Study:
+    """Make a study from a parsed file. Keys override in the order: study, task, arm, that arm on that task.
+
+    ``timesteps`` and ``seeds`` override them all.
+    """
+    checks.known_keys("The study", table, ["name", "description", "first_seed", "tasks", "arms", *_TASK_KEYS])
     first = checks.integer("first_seed", table.get("first_seed", 0), 0, 2**31)
-    seeds = range(first, first + checks.integer("seeds", table.get("seeds", 10), 1))
-    tasks, arms = _group(table, "tasks", _CELL_KEYS), _group(table, "arms", [*_ARM_KEYS, "tasks"])
+    tasks, arms = _group(table, "tasks", _TASK_KEYS), _group(table, "arms", [*_ARM_KEYS, "tasks"])
     for arm, arm_keys in arms.items():
         if "tasks" in arm_keys:
             checks.known_keys(f"[arms.{arm}.tasks]", _group(arm_keys, "tasks", _ARM_KEYS, f"arms.{arm}."), tasks)
-    if (runs := len(tasks) * len(arms) * (seeds.stop - first)) > MAX_RUNS:
-        raise ValueError(f"The study has {runs:,} runs, over the limit of {MAX_RUNS:,}; use fewer seeds, or split it.")
-    shared, cells = {key: table[key] for key in _CELL_KEYS if key in table}, {}
+    shared = {"seeds": 10} | {key: table[key] for key in _TASK_KEYS if key in table}
+    study, runs = Study(str(table.get("name", "study")), {}, {}), 0
     for task, task_keys in tasks.items():
         lengths = {"timesteps": None, "episodes": None} if {"timesteps", "episodes"} & task_keys.keys() else {}
         for arm, arm_keys in arms.items():
@@ -144,10 +154,15 @@ def build(table: Mapping[str, Any], timesteps: int | None = None) -> Study:
                 keys |= {} if timesteps is None else {"timesteps": timesteps, "episodes": None}
                 own = [{key: arm_keys[key] for key in arm_keys if key != "tasks"}]
                 own.append(arm_keys.get("tasks", {}).get(task, {}))
-                cells[task, arm] = Cell(**merge(keys, *own, {"wrappers": _wrappers(shared, task_keys, *own)}))
+                keys = merge(keys, *own, {"wrappers": _wrappers(shared, task_keys, *own)})
+                count = checks.integer("seeds", keys["seeds"] if seeds is None else seeds, 1)
+                study.seeds[task, arm] = range(first, first + count)
+                study.cells[task, arm] = Cell(**{key: keys[key] for key in keys if key != "seeds"})
             except ValueError as error:
                 raise ValueError(f"Task {task!r}, arm {arm!r}: {error}") from None
-    return Study(str(table.get("name", "study")), seeds, cells)
+            if (runs := runs + count) > MAX_RUNS:
+                raise ValueError(f"The study is over the limit of {MAX_RUNS:,} runs; use fewer seeds, or split it.")
+    return study
 
 
 def _wrappers(*levels: Mapping[str, Any]) -> list[Any]:

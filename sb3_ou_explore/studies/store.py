@@ -20,9 +20,11 @@ FORMAT = 2
 #: Beside a model: the cell and the statistics of its wrappers, pickled; and the animation.
 RECIPE, FILM = "recipe.pkl", "episode.gif"
 #: A run's numbers: one for each evaluation, or one in all. Format 1 lacks those in ``_ADDED``.
-SERIES = "steps", "greedy", "seconds", "cells"
+SERIES = "steps", "greedy", "seconds", "cpu_seconds", "cells"
 NUMBERS = "training_return", "roughness", "explored_share", "untrained", "best_return", "best_step"
 _ADDED = {"seconds", "cells", "untrained", "best_return", "best_step", "cut_at", "no_model", "files"}
+#: A run of any format may lack these.
+_OPTIONAL = {"cpu_seconds"}
 
 
 def run_path(out: Path, key: str, seed: int) -> Path:
@@ -56,7 +58,7 @@ def read_run(path: Path) -> dict[str, Any] | None:
     """A whole run, or None if it has to be done again."""
     if (run := read(path)) is None:
         return None
-    absent = _ADDED if run["format"] == 1 else set()
+    absent = (_ADDED if run["format"] == 1 else set()) | (_OPTIONAL - run.keys())
     try:
         shapes = {_numbers(run[name]).shape for name in {*SERIES} - absent}
         whole = shapes == {(len(run["steps"]) or 1,)} and _numbers(run["training_curve"]).ndim == 1

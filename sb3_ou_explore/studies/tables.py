@@ -25,6 +25,7 @@ _ROWS = {
     "solved": "seeds solved",
     "steps_to_solve": "median steps to solve",
     "seconds_to_solve": "  and seconds",
+    "cpu_seconds": "CPU seconds",
     "explored_share": "steps that explored",
     "best_return": "best training episode",
     "best_step": "  came at step",

@@ -39,7 +39,7 @@ class _Run:
         self.own_records = self.family.keeps_records(evaluate.env)
         self.marks = len(cell.checkpoints())
         #: Each has an entry for the untrained agent, and then one for each checkpoint.
-        self.series: dict[str, list[Any]] = {"steps": [], "seconds": [], "cells": [], "greedy": []}
+        self.series: dict[str, list[Any]] = {name: [] for name in store.SERIES}
         self.snapshots: list[tuple[Path, list[Any]]] = []
         self.no_model: str | None = None
 
@@ -52,7 +52,8 @@ class _Run:
             self.envs = [stack.enter_context(self._env(first=not i)) for i in range(self.cell.n_envs or 1)]
             self.agent = self.family.build(self.envs, seed)
             self.visits: Any = self.agent.count_visits() if self.own_records else None
-            self.seconds, self.resumed = 0.0, time.perf_counter()
+            self.family.make_room()
+            self.spent, self.resumed = np.zeros(2), _clocks()
             self.checkpoint()
             self.family.train(self.agent, self.log, self.checkpoint, name)
             try:
@@ -77,10 +78,11 @@ class _Run:
         return [layer.obs_rms for layer in building.normalizers(self.envs[0])]
 
     def checkpoint(self) -> bool:
-        self.seconds += time.perf_counter() - self.resumed
+        self.spent += _clocks() - self.resumed
         series, cell, coverage = self.series, self.cell, self.log.coverage
         series["steps"].append(self.agent.num_timesteps if self.own_records else self.log.steps)
-        series["seconds"].append(self.seconds)
+        for name, seconds in zip(("seconds", "cpu_seconds"), self.spent.tolist(), strict=True):
+            series[name].append(seconds)
         series["cells"].append(coverage.cells if coverage else int(np.count_nonzero(self.visits)))
         if self.score_later:
             self.snapshots.append(
@@ -92,7 +94,7 @@ class _Run:
             series["greedy"].append(self.evaluate(self.agent, self.statistics(), last=last))
             if len(series["greedy"]) > 1:
                 self.family.record(self.agent, {"eval/mean_reward": series["greedy"][-1]})
-        self.resumed = time.perf_counter()
+        self.resumed = _clocks()
         if not cell.stop_when_solved or cell.solved is None:
             return True
         latest = series["greedy"][1:][-cell.solved_streak :]
@@ -121,6 +123,11 @@ class _Run:
         with suppress(Exception):  # The model opens without it; only making its env again needs it.
             files[store.RECIPE] = cloudpickle.dumps((vars(self.cell), self.statistics()))
         return files
+
+
+def _clocks() -> np.ndarray:
+    """The time on the wall, and this process's CPU time, which other programs on the machine hardly change."""
+    return np.array([time.perf_counter(), time.process_time()])
 
 
 def _training(cell: Cell, returns: np.ndarray, lengths: np.ndarray, ends: np.ndarray) -> dict[str, Any]:

@@ -42,7 +42,8 @@ def chain(arms=("ou",), **keys):
 
 
 def runs(out):
-    return {path.relative_to(out): json.loads(path.read_bytes()) | {"seconds": 0} for path in out.glob("runs/*/*.json")}
+    times = {"seconds": 0, "cpu_seconds": 0}
+    return {path.relative_to(out): json.loads(path.read_bytes()) | times for path in out.glob("runs/*/*.json")}
 
 
 def test_a_run_is_what_the_agent_does_alone(tmp_path):
@@ -252,3 +253,30 @@ def test_a_deep_schedule_follows_the_episodes(tmp_path):
     study = {"tasks": {"t": {"env": Toy, "episodes": 100, "evaluations": 1}}, "arms": {"a": {"settings": settings}}}
     cell = run_study(study, seeds=1, out=tmp_path, **QUIET).tasks["t"]["a"]
     assert cell.explored_share == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_part_of_a_study_is_run_with_each_cells_own_seeds_and_then_reused(tmp_path):
+    study = chain(("a", "b"), timesteps=20, first_seed=4)
+    study["arms"]["a"]["seeds"] = 1
+    study["arms"]["like a"] = study["arms"]["a"] | {"seeds": 2}
+    part = run_study(study, arms=["a"], out=tmp_path, **QUIET)
+    assert (list(part.tasks["chain"]), len(runs(tmp_path))) == (["a"], 1)
+    whole = run_study(study, out=tmp_path, **QUIET)
+    assert [cell.seeds for cell in whole.tasks["chain"].values()] == [[4], [4, 5, 6], [4, 5]]
+    assert (whole.notes, len(runs(tmp_path))) == (["Reused 2 of 6 runs."], 5)
+
+
+def test_cpu_seconds_count_the_training_up_to_the_solving_step_or_the_end(tmp_path, monkeypatch):
+    now = [0.0]
+
+    def costly(_):
+        now[0] += 1
+        return 1.0
+
+    monkeypatch.setattr(training, "time", SimpleNamespace(perf_counter=lambda: 0.0, process_time=lambda: now[0]))
+    task = {"env": lambda: Toy(gym.spaces.Discrete(2), reward=costly, length=2)}
+    study = chain(timesteps=12, evaluations=3, seeds=1, unsolved_factor=2)
+    study["tasks"] = {"easy": task | {"solved": 2}, "hopeless": task | {"solved": 3}}
+    easy, hopeless = (arms["ou"] for arms in run_study(study, out=tmp_path, **QUIET).tasks.values())
+    assert easy.cpu_seconds.tolist() == [[4, 8, 12]]
+    assert (easy.summary["cpu_seconds"].value, hopeless.summary["cpu_seconds"].value) == (4, 12)

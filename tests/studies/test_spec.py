@@ -18,7 +18,7 @@ def test_arms_override_tasks_which_override_the_study(encoding, newline, tmp_pat
     (tmp_path / "mine.toml").write_text(STUDY, encoding, newline=newline)
     study = spec.build(spec.read(tmp_path / "mine.toml"))
     cell = study.cells["größe", "a"]
-    assert (study.name, study.seeds, cell.timesteps) == ("mine", range(2), 1000)
+    assert (study.name, study.seeds["größe", "a"], cell.timesteps) == ("mine", range(2), 1000)
     assert (cell.settings["gamma"], cell.settings["batch_size"], cell.settings["learning_rate"]) == (0.6, 5, 1e-3)
     assert cell.settings["policy_kwargs"] == {"net_arch": [8], "activation_fn": "torch.nn:Tanh"}
 
@@ -93,3 +93,11 @@ def test_an_arm_has_settings_of_its_own_for_one_task():
     cells = spec.build({"env": "e", "tasks": {"x": {}, "y": {}}, "arms": arms}).cells
     assert [cells[task, "a"].settings for task in "xy"] == [{"gamma": 0.9, "n_steps": 8}, {"gamma": 0.9}]
     assert cells["x", "b"].settings == spec.PLAIN_SETTINGS
+
+
+def test_seeds_override_like_other_keys_and_the_argument_overrides_them_all():
+    arms = {"a": {}, "b": {"seeds": 3, "tasks": {"y": {"seeds": 4}}}}
+    table = {"env": "e", "first_seed": 7, "tasks": {"x": {}, "y": {"seeds": 2}}, "arms": arms}
+    assert list(spec.build(table).seeds.values()) == [range(7, 17), range(7, 10), range(7, 9), range(7, 11)]
+    assert set(spec.build(table, seeds=1).seeds.values()) == {range(7, 8)}
+    assert spec.build(table).part(["y"], ["b"]).seeds == {("y", "b"): range(7, 11)}
