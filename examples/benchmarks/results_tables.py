@@ -1,4 +1,4 @@
-"""The manual's tables and overview picture, from a study's report folder, or from several with other arms."""
+"""The manual's tables and overview picture, from a study's report folder, or from several that hold its parts."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,22 +10,36 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from sb3_ou_explore.studies import plots
-from sb3_ou_explore.studies.metrics import CellResult, format_metric
+from sb3_ou_explore.studies.metrics import CellResult, format_metric, short
 from sb3_ou_explore.studies.results import Results
 from sb3_ou_explore.studies.statistics import p_value
 
 
-def table(chosen: dict[str, dict[str, CellResult]], metric: str) -> None:
-    """A row for each task. A mark shows where an arm's mean clearly differs from the first arm's."""
-    arms = list(next(iter(chosen.values())))
-    print(f"\n{metric}\n\n| task | {' | '.join(arms)} |\n|---|{'--:|' * len(arms)}")
+def arms_of(chosen: dict[str, dict[str, CellResult]]) -> list[str]:
+    return list(dict.fromkeys(arm for cells in chosen.values() for arm in cells))
+
+
+def entry(cell: CellResult, metric: str, first: CellResult | None) -> str:
+    """A mark shows where an arm's mean return clearly differs from the first arm's."""
+    if metric == "solved" and cell.settings["solved"] is not None:
+        return f"{cell.per_seed[metric].sum():.0f} of {len(cell.seeds)}"
+    if metric == "cpu_seconds" and metric in cell.summary:
+        return f"{short(cell.summary[metric].value)} s"
+    text = format_metric(cell, metric)
+    if first and metric in ("mean_return", "final_return"):
+        ours, theirs = cell.per_seed[metric], first.per_seed[metric]
+        text += (" ▲" if ours.mean() > theirs.mean() else " ▼") if p_value(theirs, ours) < 0.05 else ""
+    return text
+
+
+def table(chosen: dict[str, dict[str, CellResult]], metrics: list[str]) -> None:
+    """A row for each task, and in each entry all of ``metrics``. An arm that has no runs on a task is left empty."""
+    arms = arms_of(chosen)
+    print(f"\n{'; '.join(metrics)}\n\n| task | {' | '.join(arms)} |\n|---|{'--:|' * len(arms)}")
     for task, cells in chosen.items():
-        first, entries = cells[arms[0]].per_seed[metric], []
-        for cell in cells.values():
-            clear = metric == "mean_return" and p_value(first, cell.per_seed[metric]) < 0.05
-            mark = (" ▲" if cell.per_seed[metric].mean() > first.mean() else " ▼") if clear else ""
-            entries.append(format_metric(cell, metric) + mark)
-        print(f"| {task} | {' | '.join(entries)} |")
+        first = cells.get(arms[0])
+        entries = {arm: "; ".join(entry(cell, metric, first) for metric in metrics) for arm, cell in cells.items()}
+        print(f"| {task} | {' | '.join(entries.get(arm, '') for arm in arms)} |")
 
 
 def log_geometric_mean(values: np.ndarray, axis: int) -> np.ndarray:
@@ -76,30 +90,42 @@ def overview(chosen: dict[str, dict[str, CellResult]], path: Path) -> None:
 
 def main(
     folders: tyro.conf.Positional[tuple[Path, ...]],
-    metrics: tuple[str, ...] = ("mean_return", "steps_to_solve", "solved", "explored_share"),
+    metrics: tuple[str, ...] = ("mean_return", "steps_to_solve+solved+cpu_seconds", "explored_share"),
     picture: Path | None = None,
     without: tuple[str, ...] = (),
 ) -> None:
-    """Print the tables, each arm's totals and the first one's speed-ups, and draw ``picture``, but for ``without``."""
+    """Print the tables, each arm's totals and the first one's speed-ups, and draw ``picture``, but for ``without``.
+
+    Metrics that are joined by + share a table. A later folder's runs of an arm on a task replace an earlier one's.
+    """
     chosen: dict[str, dict[str, CellResult]] = {}
     for task, cells in (item for folder in folders for item in Results(folder).tasks.items()):
         if task not in without:
             chosen.setdefault(task, {}).update({arm: cell for arm, cell in cells.items() if arm not in without})
     for metric in metrics:
-        table(chosen, metric)
-    first, *rivals = next(iter(chosen.values()))
+        table(chosen, metric.split("+"))
+    first, *rivals = arms_of(chosen)
+    scored = {
+        task: cells for task, cells in chosen.items() if next(iter(cells.values())).settings["solved"] is not None
+    }
     print()
     for arm in (first, *rivals):
-        if scored := [cells[arm] for cells in chosen.values() if cells[arm].settings["solved"] is not None]:
-            print(f"{arm}: {overall(scored)}")
+        if own := [cells[arm] for cells in scored.values() if arm in cells]:
+            print(f"{arm}: {overall(own)}")
     for rival in rivals:
-        pairs = [(cells[first], cells[rival]) for cells in chosen.values()]
+        shared = {
+            task: (cells[first], cells[rival]) for task, cells in scored.items() if {first, rival} <= cells.keys()
+        }
+        if not (pairs := list(shared.values())) or min(len(cell.seeds) for pair in pairs for cell in pair) < 2:
+            continue
         ratios = f"{speed_up(pairs)} by medians, {speed_up(pairs, log_geometric_mean)} by geometric means"
         print(f"steps to solve, {rival} ÷ {first}: {ratios}")
         if len(rivals) == 1:
-            print(*(f"    {task}: {speed_up([pair])}" for task, pair in zip(chosen, pairs, strict=True)), sep="\n")
+            print(*(f"    {task}: {speed_up([pair])}" for task, pair in shared.items()), sep="\n")
     if picture:
-        overview(chosen, picture)
+        arms = arms_of(chosen)  # One legend serves all tasks, so each needs all arms, in one order.
+        whole = {task: {arm: cells[arm] for arm in arms} for task, cells in chosen.items() if len(cells) == len(arms)}
+        overview(whole, picture)
 
 
 if __name__ == "__main__":
