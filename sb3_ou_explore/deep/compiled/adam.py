@@ -38,26 +38,23 @@ def adam_step(tensors: np.ndarray, factor: np.float32, settings: tuple[float, ..
     """One step along ``factor`` times the gradient."""
     lr, beta1, beta2, eps, penalty, shrink = settings
     constants = factor, np.float32(1 - beta1), np.float32(beta2), np.float32(1 - beta2), np.float32(penalty)
-    all_move = factor != factor or penalty != 0 or shrink != 1
     for index in range(len(tensors)):
         tensor = tensors[index]
         step, live = floats(tensor.step, 1), floats(tensor.live, tensor.rows)
         step[0] += ONE
         rate, correction = lr / (1.0 - beta1 ** float(step[0])), (1.0 - beta2 ** float(step[0])) ** -0.5
         scales = np.float32(rate), np.float32(correction), np.float32(eps), np.float32(shrink)
-        row, unused = 0, tensor.gradient
+        # The gradient holds only the live rows, in order. An idle row's is zero, but its momentum still moves it.
+        row, next_gradient = 0, tensor.gradient
         while row < len(live):  # Runs of rows that are all live or all idle.
             first = row
             while row < len(live) and live[row] == live[first]:
                 row += 1
             offset, size = 4 * first * tensor.width, (row - first) * tensor.width
             mean, square = floats(tensor.mean + offset, size), floats(tensor.square + offset, size)
-            if live[first] or all_move or _any(mean):
-                gradient = floats(unused if live[first] else tensor.zeros, size)
-                _update(floats(tensor.online + offset, size), mean, square, gradient, constants, scales)
-                unused += 4 * size if live[first] else 0
-            else:
-                _decay(square, np.float32(beta2))
+            gradient = floats(next_gradient if live[first] else tensor.zeros, size)
+            _update(floats(tensor.online + offset, size), mean, square, gradient, constants, scales)
+            next_gradient += 4 * size if live[first] else 0
 
 
 @jitable
@@ -77,20 +74,6 @@ def _update(
         m = mean[i] = _flushed(mean[i] + gain1 * (g - mean[i]), _TINY_MEAN)
         v = square[i] = _flushed(beta2 * square[i] + gain2 * g * g, _TINY_SQUARE)
         weights[i] = shrink * weight - rate * m / (np.sqrt(v) * correction + eps)
-
-
-@vectorised
-def _any(values: np.ndarray) -> bool:
-    total = ZERO
-    for i in range(len(values)):
-        total += abs(values[i])
-    return total != ZERO
-
-
-@vectorised
-def _decay(square: np.ndarray, beta2: np.float32) -> None:
-    for i in range(len(square)):
-        square[i] = _flushed(beta2 * square[i], _TINY_SQUARE)
 
 
 @vectorised
