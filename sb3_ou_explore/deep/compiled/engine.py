@@ -7,20 +7,18 @@ from typing import Any
 
 import numpy as np
 import torch as th
-from torch import nn
 
-from sb3_ou_explore.deep.compiled import conditions, kernels
+from sb3_ou_explore.deep.compiled import kernels
 from sb3_ou_explore.deep.compiled.adam import adam_settings
 from sb3_ou_explore.deep.compiled.feed import Feed
-from sb3_ou_explore.deep.compiled.layout import KINDS, Layout
+from sb3_ou_explore.deep.compiled.layout import Layout
 from sb3_ou_explore.deep.compiled.memo import empty_memo
+from sb3_ou_explore.deep.compiled.watches import ADAM_STATE, watch_acting, watch_training
 from sb3_ou_explore.deep.compiled.workspace import Allocation
-from sb3_ou_explore.deep.watch import Watch
 from sb3_ou_explore.exploration.rule import GREEDY
 from sb3_ou_explore.jit import bind
 from sb3_ou_explore.observations import Rows, parts_of
 
-_ADAM_STATE = {"step": "step", "exp_avg": "mean", "exp_avg_sq": "square"}
 _tensor_flags = attrgetter("requires_grad", "_backward_hooks", "_post_accumulate_grad_hooks")
 _gradient = attrgetter("grad")
 
@@ -53,50 +51,35 @@ class Engine:
 
     def attach(self, model: Any, *, training: bool) -> None:
         """Read the addresses of the online network and, for ``training``, of the target network and Adam's state."""
-        family, policy, network = model._family, model.policy, self._space.network
-        online = family.networks(model)[0]
-        self._parameters = list(online.parameters())
+        online, target = model._family.networks(model)
+        self._parts, self._feed = parts_of(model.observation_space), None
+        self._rows = Rows(self._parts, self._observations)
+        self._point_at_online(online)
+        if training:
+            self._space.network.tensors["target"] = [parameter.data_ptr() for parameter in target.parameters()]
+            self._point_at_adam(model.policy.optimizer)
+        self.acting = watch_acting(model)
+        self._training = watch_training(model) if training else None
+
+    def _point_at_online(self, online: Any) -> None:
+        network, self._parameters = self._space.network, list(online.parameters())
         network.tensors["online"] = [parameter.data_ptr() for parameter in self._parameters]
         if self.layout.recipe:
             self._factors = online.scaling.factors.numpy()
             if self.layout.recipe.standardize:
                 network.layers["spare"][0] = self._factors.ctypes.data
-        self._parts = parts_of(model.observation_space)
-        self._rows = Rows(self._parts, self._observations)
-        slots: list[Any] = [(vars(model), "policy"), (vars(model), family.net)]
-        slots += [(vars(owner), method) for owner in (policy, online) for method in ("predict", "_predict")]
-        slots += [(vars(policy), "recipe"), *_structure(online)]
-        hooks, tensors = conditions.hook_dicts(list(online.modules())), [*self._parameters, *online.buffers()]
-        self.acting = Watch(slots, hooks, tensors, [policy._modules, *_children(online)])
-        self._training = self._attach_training(model) if training else None
-        self._feed = None
 
-    def _attach_training(self, model: Any) -> Watch:
-        family, policy, table = model._family, model.policy, self._space.network.tensors
-        target, optimizer = family.networks(model)[1], policy.optimizer
-        tensors = list(target.parameters())
-        table["target"] = [tensor.data_ptr() for tensor in tensors]
+    def _point_at_adam(self, optimizer: Any) -> None:
         self._groups, self._group = optimizer.param_groups, optimizer.param_groups[0]
-        slots = [(vars(model), f"{family.net}_target"), (vars(policy), "optimizer"), *_structure(target)]
-        slots += [(vars(optimizer), key) for key in ("state", "param_groups", "step")]
-        slots += [(self._group, key) for key in (*conditions.ADAM_OPTIONS, "params", "betas", "eps")]
-        for row, parameter in zip(table, self._parameters, strict=True):
+        self._gradients = [th.from_numpy(gradient) for gradient in self._allocation.gradients]
+        self._flags = list(map(_tensor_flags, self._parameters))
+        for row, parameter in zip(self._space.network.tensors, self._parameters, strict=True):
             state = optimizer.state[parameter]
             if not state:  # As Adam does before its first step, but whatever torch's default device and dtype are now.
                 zeros = parameter.detach().new_zeros
                 state.update(step=zeros(()), exp_avg=zeros(parameter.shape), exp_avg_sq=zeros(parameter.shape))
-            for key, field in _ADAM_STATE.items():
+            for key, field in ADAM_STATE.items():
                 row[field] = state[key].data_ptr()
-                slots.append((state, key))
-                tensors.append(state[key])
-            slots.append((optimizer.state, parameter))
-        self._gradients = [th.from_numpy(gradient) for gradient in self._allocation.gradients]
-        self._flags = list(map(_tensor_flags, self._parameters))
-        hooks = conditions.hook_dicts(list(target.modules()), optimizer)
-        hooks += [hook for flags in self._flags for hook in flags[1:] if hook is not None]
-        methods: set[tuple[type, str]] = {(type(module), "forward") for module in family.modules(target)}
-        methods |= {(family.algorithm, "train"), (type(optimizer), "step")}
-        return Watch(slots, hooks, tensors, _children(target), methods)
 
     def can_train(self, batch_size: int) -> bool:
         """Whether nothing that the update relies on has changed since :meth:`attach`."""
@@ -141,18 +124,3 @@ class Engine:
             for parameter, gradient in zip(self._parameters, self._gradients, strict=True):
                 parameter.grad = gradient
         return total / gradient_steps
-
-
-def _structure(network: nn.Module) -> list[tuple[Any, str]]:
-    """The slots that hold a network's tensors and options, and those that would replace a ``forward``."""
-    slots: list[tuple[Any, str]] = []
-    for module in network.modules():
-        slots += [(holder, key) for holder in (module._parameters, module._buffers) for key in holder]
-        slots.append((vars(module), "forward"))
-        if option := KINDS.get(type(module), (0, ""))[1]:
-            slots.append((vars(module), option))
-    return slots
-
-
-def _children(network: nn.Module) -> list[dict[str, Any]]:
-    return [module._modules for module in network.modules() if module._modules]
