@@ -155,13 +155,6 @@ def record(values: Mapping[str, Any]) -> np.ndarray:
     return np.array([tuple(values.values())], fields(**{name: np.asarray(each).dtype for name, each in values.items()}))
 
 
-def _with_attributes(item: Any) -> Any:
-    """``item``, with its record arrays viewed so that their fields are attributes, as they are in compiled code."""
-    if isinstance(item, tuple):
-        return getattr(item, "_make", tuple)(map(_with_attributes, item))
-    return item.view((np.record, item.dtype)) if isinstance(item, np.ndarray) and item.dtype.names else item
-
-
 def bind(function: Callable[..., Any], item: Any, *args: Any, what: str = "", on_disk: bool = True) -> Any:
     """Compile ``function(held, *args)``, where ``held.item`` is ``item``, and return it as a function of the rest.
 
@@ -170,7 +163,7 @@ def bind(function: Callable[..., Any], item: Any, *args: Any, what: str = "", on
     have the dtype and layout of the one in ``args``.
     """
     if not JIT_ENABLED:
-        return partial(function, SimpleNamespace(item=_with_attributes(item)))
+        return partial(function, SimpleNamespace(item=item))
     held = _unchecked(compile_for(_hold, item))(item)
     return partial(_unchecked(compile_for(function, held, *args, what=what, on_disk=on_disk)), held)
 

@@ -21,12 +21,13 @@ from sb3_ou_explore.exploration.rule import (
 from sb3_ou_explore.exploration.rules import ScoutRule
 from sb3_ou_explore.exploration.scout.observing import NO_MASKS, ObservingScout
 from sb3_ou_explore.exploration.stand_in import first_stand_in, legal_action
-from sb3_ou_explore.jit import bind
+from sb3_ou_explore.jit import bind, fields
 from sb3_ou_explore.seeding import stream
 
 #: The recent share of exploring steps is a moving average over about this many steps.
 SHARE_WINDOW = 10_000
-_STEPS, _EXPLORED, _RECENT_STEPS, _RECENT_EXPLORED = range(4)
+#: The steps of all envs and those of them that explored: in all, and with old ones fading. Saved in this order.
+_COUNTS = fields(steps=float, explored=float, recent_steps=float, recent_explored=float)
 
 
 class _Envs(NamedTuple):
@@ -39,7 +40,7 @@ class _Envs(NamedTuple):
     stand_ins: np.ndarray
     memoryless: bool
     n_actions: int
-    counts: np.ndarray
+    counts: Any
     rng: np.random.Generator
 
 
@@ -67,12 +68,12 @@ def _step_all(step: Callable[..., int]) -> Callable[..., tuple[int, float]]:
                 action = legal_action(action, masks[env], stand_ins[env], memoryless or starts[env], rng)
             actions[env] = action
             n_greedy += action == GREEDY
-        keep = max(0.0, 1.0 - n_envs / SHARE_WINDOW)
-        counts[_STEPS] += n_envs
-        counts[_EXPLORED] += n_envs - n_greedy
-        counts[_RECENT_STEPS] = keep * counts[_RECENT_STEPS] + n_envs
-        counts[_RECENT_EXPLORED] = keep * counts[_RECENT_EXPLORED] + n_envs - n_greedy
-        return n_greedy, counts[_RECENT_EXPLORED] / counts[_RECENT_STEPS]
+        count, keep = counts[0], max(0.0, 1.0 - n_envs / SHARE_WINDOW)
+        count.steps += n_envs
+        count.explored += n_envs - n_greedy
+        count.recent_steps = keep * count.recent_steps + n_envs
+        count.recent_explored = keep * count.recent_explored + n_envs - n_greedy
+        return n_greedy, count.recent_explored / count.recent_steps
 
     return step_all
 
@@ -92,7 +93,7 @@ class Explorer:
         #: Which envs are at the first step of an episode. The agent writes into it.
         self.episode_starts = np.ones(n_envs, dtype=bool)
         self.stand_ins = np.tile(first_stand_in(n_actions), (n_envs, 1))
-        self.counts = np.zeros(4)
+        self.counts = np.zeros(1, _COUNTS)
         self.recent_share = 0.0
         self.seed(seed)
 
@@ -107,12 +108,12 @@ class Explorer:
 
     @property
     def has_run(self) -> bool:
-        return bool(self.counts[_STEPS])
+        return bool(self.counts[0].steps)
 
     @property
     def share(self) -> float:
         """The share of all steps so far that explored."""
-        return float(self.counts[_EXPLORED] / max(self.counts[_STEPS], 1))
+        return float(self.counts[0].explored / max(self.counts[0].steps, 1))
 
     def step(
         self, epsilon: float, warm_up: bool = False, masks: np.ndarray | None = None, observations: Any = None
@@ -155,13 +156,13 @@ class Explorer:
             "states": self.states.tolist(),
             "episode_starts": self.episode_starts.tolist(),
             "stand_ins": self.stand_ins.tolist(),
-            "counts": self.counts.tolist(),
+            "counts": list(self.counts.item()),
             "rng": self.rng.bit_generator.state,
         }
 
     def set_state(self, saved: dict[str, Any], version: int, *, stream_too: bool) -> None:
         """Go on from ``saved``. Envs that it lacks, or all if it is of another rule, keep their fresh state."""
-        self.counts[:] = saved["counts"]
+        self.counts[0] = tuple(saved["counts"])
         if stream_too:
             self.rng.bit_generator.state = saved["rng"]
         states = [migrated(self.rule, np.array(state), version) for state in saved["states"]]

@@ -67,8 +67,8 @@ class TabularAgent(Training):
             arrays["stand_in"] = agent._stand_in
         layout = {"q": agent._q, "counts": agent._counts, "progress": agent._progress, "stand_in": agent._stand_in}
         storage.check_layout(path, arrays, **layout)
-        agent._q, agent._counts, agent._progress, agent._log = (arrays[k] for k in ("q", "counts", "progress", "log"))
-        agent._stand_in = arrays["stand_in"]
+        agent._q, agent._counts, agent._stand_in, agent._log = (arrays[k] for k in ("q", "counts", "stand_in", "log"))
+        agent._progress[:] = arrays["progress"]
         agent._take_up_changes()
         if "epsilon" not in kwargs:
             agent.exploration_rate = header["exploration_rate"]

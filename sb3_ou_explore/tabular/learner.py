@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sb3_ou_explore.exploration.scout.outings import Outings
+from sb3_ou_explore.jit import fields
 
 #: The settings that the steps of every agent read, with their defaults. An agent adds those of its own update.
 SETTINGS: dict[str, float] = {
@@ -16,19 +17,16 @@ SETTINGS: dict[str, float] = {
 }
 
 #: What changes from step to step, beside the tables.
-PROGRESS = np.dtype(
-    [
-        ("steps", "i8"),
-        ("explored", "i8"),
-        ("episodes", "i8"),
-        ("state", "i8"),  # NO_STATE between episodes.
-        ("step", "i8"),  # Within the episode.
-        ("episode_return", "f8"),
-        ("discounted_return", "f8"),
-        ("discount", "f8"),
-        ("max_value", "f8"),
-    ],
-    align=True,
+PROGRESS = fields(
+    steps=np.int64,
+    explored=np.int64,
+    episodes=np.int64,
+    state=np.int64,  # NO_STATE between episodes.
+    step=np.int64,  # Within the episode.
+    episode_return=float,
+    discounted_return=float,
+    discount=float,
+    max_value=float,
 )
 NO_STATE = -1
 

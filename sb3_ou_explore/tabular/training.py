@@ -16,6 +16,7 @@ from sb3_ou_explore.tabular import routes, schedule
 from sb3_ou_explore.tabular.learner import EPISODE, NO_STATE, SETTINGS, Learner, Update
 from sb3_ou_explore.tabular.table import Table
 
+DEFAULT_TIMESTEPS = 1_000_000
 #: When learning by episodes, one that lasts this long is taken never to end.
 MAX_EPISODE_STEPS = 1_000_000
 #: How much to do at a time so that Ctrl-C and the progress bar keep up: steps of an env, or compiled steps × actions.
@@ -64,10 +65,8 @@ class Training(Table):
         :param progress_bar: Show one.
         """
         if total_episodes is None:
-            unit, total = (
-                "steps",
-                checks.integer("total_timesteps", 10**6 if total_timesteps is None else total_timesteps),
-            )
+            steps = DEFAULT_TIMESTEPS if total_timesteps is None else total_timesteps
+            unit, total = "steps", checks.integer("total_timesteps", steps)
         elif total_timesteps is None:
             unit, total = "episodes", checks.integer("total_episodes", total_episodes)
         else:

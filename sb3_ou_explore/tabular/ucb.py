@@ -16,6 +16,12 @@ from sb3_ou_explore.tabular.steps import best_value
 FIRST_MAX_VALUE = 3.0
 #: It then follows this multiple of the best reward or return. At 3, Taxi is slow to settle; at 2, RiverSwim can stall.
 OPTIMISM = 2.5
+#: Raising the cap costs a pass over the table, so it waits until it would rise by this factor.
+LEAST_RAISE = 1.01
+#: Without ``c`` or a horizon, the first visit's bonus is this share of the cap.
+RELATIVE_BONUS = 0.001
+#: A smaller discount is taken as 0. Rounding would otherwise leave it stuck on a denormal number, which is slow.
+_TINY_DISCOUNT = 1e-300
 
 
 @jitable
@@ -37,11 +43,9 @@ def raise_max_value(learner: Learner, reward: float) -> None:
     """Keep the cap at a multiple of the best clean reward or discounted return, and lift the table with it."""
     progress, q = learner.progress[0], learner.q
     progress.discounted_return += progress.discount * reward
-    # Rounding would otherwise leave the discount stuck on a denormal number, which is slow.
-    progress.discount = progress.discount * learner.settings[0].gamma if progress.discount > 1e-300 else 0.0
+    progress.discount = progress.discount * learner.settings[0].gamma if progress.discount > _TINY_DISCOUNT else 0.0
     cap = OPTIMISM * max(reward, progress.discounted_return)
-    # A lift costs a pass over the table, so one of under 1% waits for a larger one.
-    if cap > 1.01 * progress.max_value:
+    if cap > LEAST_RAISE * progress.max_value:
         for state in range(q.shape[1]):
             for action in range(q.shape[2]):
                 q[0, state, action] += cap - progress.max_value
@@ -122,7 +126,7 @@ class UCBQ(TabularAgent):
             "h": float(h),
             "horizon": math.ceil(min(self.horizon, limit or self.horizon)) if self.horizon else 0,
             "bonus": 0.0 if self.c is None else checks.number("c", self.c, 0) * math.sqrt(h**3 * iota),
-            "relative_bonus": 0.001 if self.c is None else 0.0,
+            "relative_bonus": RELATIVE_BONUS if self.c is None else 0.0,
             "adapt_max_value": self.max_value is None,
             "reward_noise": checks.number("reward_noise", self.reward_noise, 0),
             "explore_others": True,
