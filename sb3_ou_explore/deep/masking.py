@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 
+from sb3_ou_explore.deep.last_step import TERMINAL_MASK
 from sb3_ou_explore.deep.mirrored import users_own
-from sb3_ou_explore.deep.stepping import TERMINAL_MASK, innermost
+from sb3_ou_explore.deep.stepping import innermost
 from sb3_ou_explore.exploration.masks import INFO_KEY, METHOD, MaskReader, checked_mask, has_mask_method
 
 
@@ -61,9 +62,8 @@ class Masks:
     def advance(self, ended: list[int], infos: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the masks of the states that the step reached, and for which envs those are unknown.
 
-        No action is legal at a true end. At a time limit, an env in another process has been reset before we can call
-        its ``action_masks()``, or copy a mask that it changes in place. The mask from before the step is then
-        returned.
+        No action is legal at a true end. At a time limit, a vector env of the user's own has reset before we can call
+        ``action_masks()``, or copy a mask that is changed in place. The mask from before the step is then returned.
         """
         if not ended:
             self.now = self._reader.read_all(infos)

@@ -8,14 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecEnvWrapper
 
+from sb3_ou_explore.deep.last_step import TERMINAL_MASK, keep_last_steps
 from sb3_ou_explore.deep.mirrored import STEPPING
 from sb3_ou_explore.exploration.masks import METHOD
 from sb3_ou_explore.observations import copied
-
-#: Where a step that reached a time limit keeps what ``action_masks()`` said before the reset.
-TERMINAL_MASK = "terminal_action_mask"
 
 
 class _StepWait:
@@ -65,6 +63,8 @@ def stepping_change(env: VecEnv) -> str | None:
 def lean_stepping(env: VecEnv, asks_masks: bool) -> Iterator[None]:
     """Within the block, the ``DummyVecEnv`` inside ``env`` steps by our code, for wrappers around it too."""
     inner = innermost(env)
+    if type(inner) is SubprocVecEnv:  # A subclass may have workers of its own.
+        keep_last_steps(inner, asks_masks)
     if not isinstance(inner, DummyVecEnv) or stepping_change(inner):
         yield
         return

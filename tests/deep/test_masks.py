@@ -54,8 +54,16 @@ def with_method(**kwargs):
     return ActionMasker(Ring(**kwargs), lambda env: env.mask)
 
 
-def in_processes(env):
-    return make_vec_env(env, 2, vec_env_cls=SubprocVecEnv, vec_env_kwargs={"start_method": "fork"})
+def in_processes(env, kind=SubprocVecEnv):
+    return make_vec_env(env, 2, vec_env_cls=kind, vec_env_kwargs={"start_method": "fork"})
+
+
+class OwnProcesses(SubprocVecEnv):
+    """A user's vector env, which gives no mask at a time limit."""
+
+
+def in_own_processes(env):
+    return in_processes(env, OwnProcesses)
 
 
 @pytest.fixture(params=[OUDQN, OUQRDQN, ScoutDQN])
@@ -84,9 +92,27 @@ def test_only_legal_actions_are_taken_and_the_true_masks_are_stored(masked, env,
     np.testing.assert_array_equal(stored(model, "next_legal"), expected)
 
 
+class OneArray(gym.ObservationWrapper):
+    observation_space, array = spaces.MultiDiscrete([N]), np.zeros(1, np.int64)
+
+    def observation(self, state):
+        self.array[0] = state
+        return self.array
+
+
+@pytest.mark.parametrize("env", [Ring, with_method])
+def test_the_last_state_and_its_mask_outlive_a_reset_in_another_process(masked, env):
+    model = masked(in_processes(lambda: OneArray(env()))).learn(20).learn(20, reset_num_timesteps=False)
+    model.env.close()
+    reached = (stored(model, "observations")[..., 0] + 1) % N
+    assert stored(model, "timeouts").any() and not stored(model, "stands_in").any()
+    np.testing.assert_array_equal(stored(model, "next_observations")[..., 0], reached)
+    np.testing.assert_array_equal(stored(model, "next_legal"), LEGAL[reached])
+
+
 @pytest.mark.parametrize("n_steps", [1, 3])
 @pytest.mark.parametrize(
-    "env", [Ring, with_method, partial(in_processes, Ring), partial(in_processes, with_method)], ids=range(4)
+    "env", [Ring, with_method, partial(in_own_processes, Ring), partial(in_own_processes, with_method)], ids=range(4)
 )
 def test_no_illegal_action_is_bootstrapped_from(masked, algorithm, env, n_steps):
     """Each illegal action is worth 1000 to both networks. A target that saw one would give a loss of over 100."""
@@ -106,7 +132,7 @@ def test_no_illegal_action_is_bootstrapped_from(masked, algorithm, env, n_steps)
     assert 0 < losses[0] == pytest.approx(losses[1], rel=1e-5) and losses[0] < 10
 
 
-@pytest.mark.parametrize("env", [with_method, partial(in_processes, with_method)], ids=range(2))
+@pytest.mark.parametrize("env", [with_method, partial(in_own_processes, with_method)], ids=range(2))
 def test_a_time_limit_is_no_true_end(env):
     settings = {"gamma": 0.5, "learning_rate": 0.01, "target_update_interval": 20, "gradient_steps": 8, "seed": 0}
     model = OUDQN("MlpPolicy", env(), use_masking=True, buffer_size=999, exploration_final_eps=1, **settings).learn(500)
