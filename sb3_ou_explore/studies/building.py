@@ -16,6 +16,7 @@ from sb3_ou_explore.envs.inspection import layers
 from sb3_ou_explore.envs.mirrored import TIME_LIMITS, class_name
 from sb3_ou_explore.studies import zoo_settings
 from sb3_ou_explore.studies.families import agent_class, family_of
+from sb3_ou_explore.studies.recording import game_of, with_wrapper
 from sb3_ou_explore.studies.spec import Cell, merge
 
 
@@ -89,7 +90,7 @@ def make_task(cell: Cell, **kwargs: Any) -> gym.Env:
             layer._max_episode_steps = sys.maxsize
         elif isinstance(layer, World):
             layer.step_limit = None
-    return gym.wrappers.TimeLimit(env, cell.max_episode_steps)
+    return with_wrapper(env, gym.wrappers.TimeLimit(game_of(env), cell.max_episode_steps))
 
 
 def wrap(cell: Cell, env: gym.Env) -> gym.Env:

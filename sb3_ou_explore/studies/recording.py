@@ -106,6 +106,20 @@ class _Spy:
         return self._reset(*args, **kwargs)
 
 
+def game_of(task: gym.Env) -> gym.Env:
+    """All of ``task`` but for SB3's Atari wrappers, which clip the score and end an episode at each lost life."""
+    atari = [layer for layer in layers(task) if type(layer).__module__.endswith(".atari_wrappers")]
+    return atari[-1].env if atari else task
+
+
+def with_wrapper(task: gym.Env, wrapper: gym.Wrapper) -> gym.Env:
+    """``task`` with ``wrapper``, which has been put around one of its layers, in that layer's place."""
+    if wrapper.env is task:
+        return wrapper
+    next(layer for layer in layers(task) if layer.env is wrapper.env).env = wrapper
+    return task
+
+
 class Meter(gym.Wrapper):
     """Goes inside the user's wrappers, where the reward is clean and the states are the env's own."""
 
@@ -117,20 +131,11 @@ class Meter(gym.Wrapper):
         self._length, self._events, self._lost_a_life = 0, 0, False
         self._observation: Any = None
 
-    @staticmethod
-    def place(task: gym.Env) -> gym.Env:
-        """The layer that a meter goes around: all of ``task``, but for SB3's Atari wrappers, which clip the score."""
-        atari = [layer for layer in layers(task) if type(layer).__module__.endswith(".atari_wrappers")]
-        return atari[-1].env if atari else task
-
     @classmethod
     def around(cls, task: gym.Env, log: Log) -> tuple[gym.Env, "Meter"]:
-        """``task`` with a meter in its place, and the meter."""
-        meter = cls(cls.place(task), log)
-        if meter.env is task:
-            return meter, meter
-        next(layer for layer in layers(task) if layer.env is meter.env).env = meter
-        return task, meter
+        """``task`` with a meter around its game, and the meter."""
+        meter = cls(game_of(task), log)
+        return with_wrapper(task, meter), meter
 
     def reset(self, **kwargs: Any) -> Any:
         observation, info = self.env.reset(**kwargs)

@@ -14,7 +14,7 @@ from sb3_ou_explore.studies import building, store
 from sb3_ou_explore.studies.evaluation import Evaluator
 from sb3_ou_explore.studies.families import family_of
 from sb3_ou_explore.studies.isolation import isolated
-from sb3_ou_explore.studies.recording import Canvas, Log, Meter, StepCounter
+from sb3_ou_explore.studies.recording import Canvas, Log, Meter, StepCounter, game_of
 from sb3_ou_explore.studies.spec import Cell
 from sb3_ou_explore.studies.statistics import reaches
 
@@ -70,7 +70,7 @@ class _Run:
             self.log, self.canvas = Log(), Canvas.of(task)
             return building.wrap(self.cell, task)
         if first:
-            self.log = Log(Meter.place(task))
+            self.log = Log(game_of(task))
             self.canvas = self.log.canvas
         return StepCounter(building.wrap(self.cell, Meter.around(task, self.log)[0]), self.log)
 

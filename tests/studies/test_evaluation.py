@@ -105,6 +105,12 @@ def test_a_lost_life_ends_no_episode(env, wrappers, tmp_path):
     assert {*cell.greedy.ravel(), *cell.training_return} == {60}
 
 
+@pytest.mark.parametrize("env, wrappers", [(Game, [EpisodicLifeEnv]), (lambda: EpisodicLifeEnv(Game()), [])])
+def test_the_time_limit_is_for_a_whole_game(env, wrappers, tmp_path):
+    cell = one(env, tmp_path, wrappers=wrappers, timesteps=40, max_episode_steps=6).tasks["t"]["a"]
+    assert ({*cell.greedy.ravel(), *cell.training_return}, cell.cut_at) == ({30}, None)
+
+
 @pytest.mark.parametrize("agent, length", [("q-learning", 2), ("q-learning", 6), ("dqn", 6)])
 def test_envs_that_share_a_state_are_scored_apart_from_training(agent, length, tmp_path):
     cell = one(partial(Shared, length), tmp_path, agent=agent, timesteps=20, evaluations=4).tasks["t"]["a"]
