@@ -75,7 +75,7 @@ def _run(
         options = {"out": None if os.fspath(out) == "results" else out, "jobs": jobs, "cluster": cluster}
         command += "".join(f" --{key} {shlex.quote(str(value))}" for key, value in options.items() if value)
     settings, parcels = planning.prepare(study)
-    with open_workers(jobs, cluster, apart=any(parcel.outdated for parcel in parcels.values())) as workers:
+    with open_workers(jobs, cluster, apart=any(parcel.needs_new_process for parcel in parcels.values())) as workers:
         runner = Runner(settings["cells"], parcels, settings["first_seed"], Path(out), workers)
         folder = Path(out) / f"{store.slug(study.name)}-{digest(settings)[:8]}"
         settings |= {"command": command, "timesteps": timesteps, "reused": runner.reused}

@@ -26,6 +26,7 @@ from sb3_ou_explore.studies.sources import digest, is_installed
 #: Longer lists of plain values, and longer texts, are data: they are not searched for the names of files.
 _MAX_SEARCHED = 1000
 _VERSIONED_ID = re.compile(r"[\w./-]+-v\d+")
+_IMPORTERS = {"import_module", "__import__"}
 _FILE_NAME = re.compile(r"[\w./\\-]+\.[A-Za-z]\w{1,7}")
 
 
@@ -45,6 +46,8 @@ class Fingerprint:
         self.paths: set[str] = set()
         #: The user's functions under ``functools.cache`` or ``lru_cache``.
         self.caches: list[Any] = []
+        #: Whether the user's code imports modules by names that it may compute, so that they cannot be followed.
+        self.imports_by_name = False
         self._seen: dict[Any, tuple[Any, Any]] = {}
 
     def describe(self, value: Any) -> Any:
@@ -145,6 +148,7 @@ class Fingerprint:
         steps = [step for step in _instructions(function.__code__) if step.opname != "EXTENDED_ARG"]
         names = sorted({step.argval for step in steps if step.opcode in dis.hasname})
         self._variables(namespace, names)
+        self.imports_by_name |= not _IMPORTERS.isdisjoint(names)
         for module in filter(None, (_own_import(name, namespace.get("__package__")) for name in _imports(steps))):
             self._module(module.__name__)
             self._variables(vars(module), names)

@@ -62,6 +62,7 @@ class Parcel:
     #: The arguments of :func:`reads.watching`.
     envs: str
     paths: set[str]
+    imports_by_name: bool
     versions: dict[str, str] = field(default_factory=sources.versions)
 
     def __post_init__(self) -> None:
@@ -70,6 +71,11 @@ class Parcel:
         self._latest, held = self.parts, self._held()
         #: The files that have changed since they were read, if a variable may still hold what they said.
         self.outdated = [path for path, value in reads.digests(held).items() if value != held[path]]
+
+    @property
+    def needs_new_process(self) -> bool:
+        """Whether this process may hold old data, or a module whose import a run would neither see nor repeat."""
+        return bool(self.outdated) or self.imports_by_name
 
     def _held(self) -> reads.Files:
         """The data that variables may have brought from earlier studies, unless this process began them afresh."""

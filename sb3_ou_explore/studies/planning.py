@@ -30,9 +30,8 @@ def prepare(study: Study) -> tuple[dict[str, Any], dict[str, Parcel]]:
         with _blamed(*place):
             resolved[place] = building.resolve(given)
             prints[place] = parcel.fingerprint(resolved[place])
-        for cached in prints[place][
-            0
-        ].caches:  # What they hold is in no key, and may come from a file that has changed.
+        found, _ = prints[place]
+        for cached in found.caches:  # What they hold is in no key, and may come from a file that has changed.
             cached.cache_clear()
     envs = digest(
         [[found.modules, cell["env"], cell["env_kwargs"], cell["wrappers"]] for found, cell in prints.values()]
@@ -50,11 +49,11 @@ def prepare(study: Study) -> tuple[dict[str, Any], dict[str, Parcel]]:
         # A factory may reach code through the registry, where the cell does not lead.
         description |= {"made": found.describe([made, registered, cell.settings, cell.n_envs, cell.normalize])}
         description |= {"solved": cell.solved if cell.stop_when_solved else None}
-        _refuse_stale(found)
+        _refuse_stale(found.modules | reads.imported(envs))
         key = digest(
             [description, parcel.as_at_first(found.parts, envs), found.modules, found.context, sources.versions()]
         )
-        parcels[key] = Parcel(key, cell, registered, parts, found.modules, envs, found.paths)
+        parcels[key] = Parcel(key, cell, registered, parts, found.modules, envs, found.paths, found.imports_by_name)
         entry = {"task": task, "arm": arm, "key": key, **Fingerprint().describe(vars(given)), **facts}
         entry |= {"seeds": len(study.seeds[task, arm])}
         entries.append(entry | {"solved": cell.solved, "notes": notes + facts["notes"]})
@@ -74,8 +73,8 @@ def _blamed(task: str, arm: str) -> Iterator[None]:
         raise ValueError(f"Task {task!r}, arm {arm!r}: {cause if ' ' in cause else repr(error)}") from error
 
 
-def _refuse_stale(found: Fingerprint) -> None:
-    for name, loaded in found.modules.items():
+def _refuse_stale(modules: dict[str, str | None]) -> None:
+    for name, loaded in modules.items():
         if sources.file_digest(file := str(sources.own_file(name))) not in (loaded, None):
             raise ValueError(f"{file} has changed since it was imported; importlib.reload({name}), or restart Python.")
 

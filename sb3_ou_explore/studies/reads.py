@@ -21,6 +21,8 @@ _MACHINERY = "importlib", "_frozen_importlib", "linecache", "numba", "sb3_ou_exp
 _SB3_UTILS = "stable_baselines3.common.utils"
 #: A loader may read a file once and remember it, so a process blames all runs of an env for what any of them read.
 _REMEMBERED: dict[str, Files] = {}
+#: Likewise for the user's modules that any of them imported.
+_IMPORTED: dict[str, set[str]] = {}
 
 
 @dataclass
@@ -50,9 +52,8 @@ def watching(envs: str, named: Iterable[str] = ()) -> Iterator[Files]:
     finally:
         _watches.remove(watch)
         known = _REMEMBERED.setdefault(envs, {})
-        for name in set(sys.modules) - modules:
-            if file := sources.own_file(name):
-                known[_portable(file)] = sources.loaded_digest(name)
+        _IMPORTED.setdefault(envs, set()).update(filter(sources.own_file, set(sys.modules) - modules))
+        known |= {_portable(str(sources.own_file(name))): value for name, value in imported(envs).items()}
         known |= watch.read
         files |= {path: value for path, value in expected.items() if path not in watch.written} | known
 
@@ -60,6 +61,11 @@ def watching(envs: str, named: Iterable[str] = ()) -> Iterator[Files]:
 def remembered(envs: str) -> Files:
     """All that this process has read for these envs."""
     return dict(_REMEMBERED.get(envs, {}))
+
+
+def imported(envs: str) -> dict[str, str | None]:
+    """The digest, as it was last loaded, of each of the user's modules that this process imported for these envs."""
+    return {name: sources.loaded_digest(name) for name in _IMPORTED.get(envs, ()) if sources.own_file(name)}
 
 
 def digests(paths: Iterable[str]) -> Files:

@@ -124,14 +124,29 @@ def test_a_value_set_in_this_process_reaches_the_runs(write, capsys, monkeypatch
     assert "since mine.PAY differs" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("statement", ["import later", "later = __import__('la' + 'ter'.lower())"])
-def test_a_module_that_is_imported_late_counts(statement, write):
+#: An import that installed code does for the user, and whose name is in no text of theirs.
+RESOLVED = "import pkgutil; later = pkgutil.resolve_name('la' + 'ter'.lower())"
+
+
+@pytest.mark.parametrize("statement", ["import later", RESOLVED])
+def test_a_module_that_is_imported_late_counts_and_has_to_be_reloaded(statement, write):
     write("mine", ENV.format(f"def pay(_):\n    {statement}\n    return later.PAY"))
+    write("later", "PAY = 1")
+    assert score("mine:Env", "out") == [1]
+    write("later", "PAY = 500")
+    with pytest.raises(ValueError, match=r"later\.py has changed since it was imported"):
+        one("mine:Env", "out")
+    importlib.reload(sys.modules["later"])
+    assert score("mine:Env", "out") == [500]
+    assert one("mine:Env", "out").notes == ["Reused 1 of 1 runs."]
+
+
+def test_a_module_under_a_computed_name_counts_though_it_was_loaded_before(write):
+    write("mine", ENV.format("def pay(_): return __import__('la' + 'ter'.lower()).PAY"))
     for pay in (1, 500):
         write("later", f"PAY = {pay}")
-        sys.modules.pop("later", None)
+        importlib.import_module("later")
         assert score("mine:Env", "out") == [pay]
-    assert one("mine:Env", "out").notes == ["Reused 1 of 1 runs."]
 
 
 def test_a_file_that_appears_counts(write, tmp_path):
