@@ -124,7 +124,13 @@ class OUMixin(SavingMixin):
         if self.verbose >= 1 and self.compiled and (reason := self.why_not_compiled()):
             print(f"Not at full speed: {reason}.")
         with self._blas_threads(), lean_stepping(self.env, bool(self.use_masking) and has_mask_method(self.env)):
-            return super().learn(total_timesteps, callback, log_interval, name, reset_num_timesteps, progress_bar)
+            try:
+                return super().learn(total_timesteps, callback, log_interval, name, reset_num_timesteps, progress_bar)
+            finally:
+                self._after_learn()
+
+    def _after_learn(self) -> None:
+        """Called however ``learn`` has ended."""
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         if self._has_own_targets:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from sb3_ou_explore.deep.mixin import OUMixin
+from sb3_ou_explore.deep.refill import RefillMixin
 from sb3_ou_explore.deep.steps import Step
 from sb3_ou_explore.exploration.coverage import Coverage
 
 
-class ProgressMixin(OUMixin):
+class ProgressMixin(RefillMixin):
     """Logs how many cells of the observation space were seen, and the best training episode with its last step."""
 
     best_return: float | None = None
