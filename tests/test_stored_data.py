@@ -64,6 +64,7 @@ def test_scouts_of_format_3_open_with_their_memory_and_train_on():
     deep = ScoutDQN.load(FORMAT_1.with_name("format-3") / "scoutdqn", gym.make("MountainCar-v0"))
     values = deep.q_net(deep.policy.obs_to_tensor(np.array([-0.5, 0.01]))[0])
     assert values[0].tolist() == pytest.approx([-22.1061, -22.3578, -22.8790], abs=1e-3)
+    assert (deep.policy.recipe.loop_discount, deep.policy.recipe.weigh_errors) == (0, False)
     table = QLearning.load(FORMAT_1.with_name("format-3") / "q_learning", "ChainWorld-v0")
     assert table.predict(np.arange(7), deterministic=True)[0].tolist() == [0, 1, 1, 1, 1, 1, 0]
     for model, graph, cells, steps in (deep, deep._explorer.scout.graph, 69, 600), (table, table._scout.graph, 5, 400):

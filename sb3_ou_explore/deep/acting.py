@@ -46,15 +46,22 @@ class ActingMixin(TrainingMixin):
         """The observations to act from, before any ``VecNormalize``."""
         return self._last_obs if self._vec_normalize_env is None else self._last_original_obs
 
+    def _is_blank(self) -> bool:
+        """Whether the rule goes on choosing every action after ``learning_starts``."""
+        return False
+
     def _sample_action(
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
         legal, warm_up = self._masks.of(self.env) if self._masks else None, self.num_timesteps < learning_starts
-        actions, n_greedy = self._explorer.step(self.exploration_rate, warm_up, legal, self._raw_observations)
+        rule_only = warm_up or self._is_blank()
+        actions, n_greedy = self._explorer.step(self.exploration_rate, rule_only, legal, self._raw_observations)
         self.explored = actions != GREEDY if 0 < n_greedy < len(actions) else _flags(not n_greedy, len(actions))
         is_stock = self._stock_predict and getattr(self.predict, "__func__", None) is _PREDICT
         if not (is_stock or warm_up or n_greedy == len(actions) or legal is not None):
             actions = np.where(self.explored, self._explore_through_predict(actions), GREEDY)
+        if is_stock and self._explorer.allowed is not None:
+            legal = self._explorer.allowed
         if n_greedy and is_stock and (engine := self._acting_engine()):
             engine.fill_greedy(self._last_obs, actions, legal)
         elif n_greedy:

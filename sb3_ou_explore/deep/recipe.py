@@ -1,5 +1,6 @@
 """Every choice in ScoutDQN's learner that is not one of DQN's arguments."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -32,6 +33,14 @@ class Recipe(NamedTuple):
     double: bool = True
     #: The share of an action's gap to the best one that is taken off its target.
     advantage: float = 0.85
+    #: The share of the future's value that a step loses by closing a loop, where the scout finds that state is hidden.
+    loop_discount: float = 0.2
+    #: Under a shaped reward, states whose errors are always large count for less.
+    weigh_errors: bool = True
+
+
+#: What the recipes in models of format 3 leave unsaid.
+FORMAT_3 = {"loop_discount": 0.0, "weigh_errors": False}
 
 
 def make_recipe(changes: Mapping[str, Any]) -> Recipe:
@@ -42,5 +51,5 @@ def make_recipe(changes: Mapping[str, Any]) -> Recipe:
         if isinstance(Recipe._field_defaults[name], bool):
             fields[name] = checks.flag(name, value)
         else:
-            fields[name] = checks.number(name, value, 0)
+            fields[name] = checks.number(name, value, 0, 1 if name == "loop_discount" else math.inf)
     return Recipe(**fields)

@@ -6,6 +6,8 @@ The extra arrays are attributes of the buffer, so they are saved with it, and st
     The transition goes on from the one before it, with no reset by ``learn`` between them.
 ``off_policy``
     Its action was not the greedy one, when last looked at. ScoutDQN's returns stop before it.
+``loops``
+    It led back to an observation that the episode had seen, in a task that hides state. Returns stop after it.
 ``legal``, ``next_legal``
     The action masks of the observation and of the next one.
 ``stands_in``
@@ -19,7 +21,7 @@ from stable_baselines3 import HerReplayBuffer
 
 from sb3_ou_explore.deep.mirrored import users_own
 
-FLAG_ARRAYS = "follows", "off_policy"
+FLAG_ARRAYS = "follows", "off_policy", "loops"
 MASK_ARRAYS = "legal", "next_legal", "stands_in"
 
 
@@ -36,6 +38,8 @@ class Batch(NamedTuple):
     legal: np.ndarray
     next_legal: np.ndarray
     stands_in: np.ndarray
+    #: Whether the last transition closed a loop.
+    loops: np.ndarray
     #: Written by ScoutDQN's target, for the first transition.
     off_policy: np.ndarray
 
@@ -45,7 +49,7 @@ def empty_batch(size: int, n_actions: int) -> Batch:
     firsts, lasts, actions = np.zeros((3, size), np.int64)
     rewards, discounts = np.zeros((2, size), np.float32)
     legal, next_legal = np.ones((2, size, n_actions), bool)
-    return Batch(firsts, lasts, actions, rewards, discounts, legal, next_legal, *np.zeros((2, size), bool))
+    return Batch(firsts, lasts, actions, rewards, discounts, legal, next_legal, *np.zeros((3, size), bool))
 
 
 def add_flags(buffer: Any) -> None:

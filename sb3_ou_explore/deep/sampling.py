@@ -27,6 +27,7 @@ class Stored(NamedTuple):
     timeouts: np.ndarray
     follows: np.ndarray
     off_policy: np.ndarray
+    loops: np.ndarray
     legal: np.ndarray
     next_legal: np.ndarray
     stands_in: np.ndarray
@@ -67,6 +68,7 @@ class Sampler:
             **{name: getattr(buffer, name).reshape(rows) for name in _ARRAYS},
             follows=marks("follows", recipe),
             off_policy=marks("off_policy", recipe and recipe.cut_returns),
+            loops=marks("loops", recipe and recipe.loop_discount),
             legal=marks("legal", model.use_masking, n_actions),
             next_legal=marks("next_legal", model.use_masking, n_actions),
             stands_in=marks("stands_in", model.use_masking),
@@ -145,7 +147,10 @@ def _add_return(
     for step in range(n_steps):
         total += discount * clipped(stored.rewards[last] / scaling[0], scaling[1])
         discount *= gamma
+        batch.loops[row] = len(stored.loops) > 0 and stored.loops[last]
         if step == n_steps - 1 or stored.dones[last] or stored.timeouts[last] or last // n_envs == newest:
+            break
+        if batch.loops[row]:
             break
         following = (last + n_envs) % len(stored.rewards)
         if len(stored.follows) and not stored.follows[following]:

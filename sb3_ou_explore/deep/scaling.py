@@ -11,6 +11,8 @@ from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtr
 from torch import nn
 
 from sb3_ou_explore.deep.recipe import Recipe
+from sb3_ou_explore.deep.weighting import Weighting
+from sb3_ou_explore.exploration.shaping import note_reward
 from sb3_ou_explore.jit import bind
 from sb3_ou_explore.observations import Rows, columns_of, parts_of
 
@@ -73,15 +75,15 @@ class Scaling(nn.Module):
 
 
 class Tracker:
-    """Keeps a policy's scaling up to date with the steps of ``n_envs`` envs."""
+    """Keeps a policy's scaling, and the shaping rate of a weighting, up to date with the steps of ``n_envs`` envs."""
 
-    def __init__(self, scaling: Scaling, recipe: Recipe, n_envs: int) -> None:
+    def __init__(self, scaling: Scaling, weighting: Weighting, recipe: Recipe, n_envs: int) -> None:
         self.scaling, self._rewards = scaling, np.zeros(n_envs)
         self._rows = Rows.zeros(scaling.parts, n_envs)
         factors, self._ends = np.zeros(2 * scaling.width + 1, np.float32), np.zeros(n_envs, bool)
         self._factors = th.from_numpy(factors)
         item = scaling.statistics, factors, recipe, self._rows.array, self._rewards, self._ends, np.zeros(n_envs)
-        self._track = bind(_track, item, 0.0, what="the running statistics")
+        self._track = bind(_track, (item, weighting), 0.0, what="the running statistics")
 
     def add(self, observations: Any, rewards: Any, ends: Any, gamma: float) -> None:
         self._rows.fill(observations)
@@ -91,7 +93,7 @@ class Tracker:
 
 
 def _track(held: Any, gamma: float) -> None:
-    statistics, factors, recipe, rows, rewards, ends, returns = held.item
+    (statistics, factors, recipe, rows, rewards, ends, returns), weighting = held.item
     width = rows.shape[1]
     for i in range(width):
         for env in range(len(rows)):  # Welford's update, which keeps its precision under any offset.
@@ -106,6 +108,7 @@ def _track(held: Any, gamma: float) -> None:
         spread = max(deviation, recipe.range_share * (statistics[HIGH, i] - statistics[LOW, i]))
         factors[i], factors[width + i] = statistics[MEAN, i], 1 / spread if spread > _SMALLEST else 0.0
     for env in range(len(rewards)):
+        note_reward(weighting.tally[0], weighting.known_rewards, rewards[env])
         returns[env] = gamma * returns[env] + rewards[env]
         statistics[LARGEST_REWARD, width] = max(statistics[LARGEST_REWARD, width], abs(rewards[env]))
         statistics[LARGEST_RETURN, width] = max(statistics[LARGEST_RETURN, width], abs(returns[env]))

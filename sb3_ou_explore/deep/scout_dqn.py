@@ -3,6 +3,7 @@
 import warnings
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3 import DQN
@@ -15,9 +16,10 @@ from sb3_ou_explore.deep import policies
 from sb3_ou_explore.deep.families import SCOUT_FAMILY
 from sb3_ou_explore.deep.observations import refuse_non_finite
 from sb3_ou_explore.deep.progress import ProgressMixin
-from sb3_ou_explore.deep.recipe import Recipe
+from sb3_ou_explore.deep.recipe import FORMAT_3, Recipe
 from sb3_ou_explore.deep.scaling import Tracker
 from sb3_ou_explore.deep.steps import Step
+from sb3_ou_explore.deep.weighting import Weighting, new_weighting
 from sb3_ou_explore.exploration.rule import Rule
 from sb3_ou_explore.observations import parts_of
 
@@ -46,6 +48,7 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
     _family = SCOUT_FAMILY
     _transient = *ProgressMixin._transient, "_tracker", "_continues"
     _tracker: Tracker | None = None
+    _weighting: Weighting
     #: Whether the next step goes on from the last one in the buffer.
     _continues = False
 
@@ -111,11 +114,33 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
             self.buffer_size = max(1, min(BUFFER_SIZE, BUFFER_BYTES // size))
 
     def _setup_model(self) -> None:
+        if vars(self).get("_ou_state", {}).get("format") == 3 and "recipe" in self.policy_kwargs:
+            self.policy_kwargs["recipe"] = FORMAT_3 | self.policy_kwargs["recipe"]
         is_dict = isinstance(self.observation_space, spaces.Dict)
         self.replay_buffer_class = self.replay_buffer_class or (DictReplayBuffer if is_dict else ReplayBuffer)
         with warnings.catch_warnings():  # Neither is true here: we sum the returns, and count the interval in updates.
             warnings.filterwarnings("ignore", "`n_steps=|The number of environments used is greater")
             super()._setup_model()
+
+    def _restore_state(self) -> None:
+        widths = self.policy.net_arch if self.policy.recipe.weigh_errors else []
+        self._weighting, self._engine = new_weighting(widths[-1] if widths else 0), None
+        super()._restore_state()
+
+    def _get_arrays(self) -> dict[str, np.ndarray]:
+        return super()._get_arrays() | {f"weighting_{name}": array for name, array in self._weighting._asdict().items()}
+
+    def _set_arrays(self, arrays: dict[str, np.ndarray]) -> None:
+        super()._set_arrays(arrays)
+        for name, array in self._weighting._asdict().items():
+            array[:] = arrays.get(f"weighting_{name}", array)
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_weighting"]
+
+    def _is_blank(self) -> bool:
+        """With the scout, exploration goes on until the first reward, before which the network has nothing to say."""
+        return bool(self._explorer.scout and self.exploration_rate and not self.policy.scaling.has_seen_reward)
 
     def _horizon(self) -> tuple[int, float]:
         return self.n_steps, self.gamma
@@ -136,12 +161,12 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
         lacks_numbers = scaling.width and not scaling.statistics.any()
         if lacks_numbers or (not scaling.has_seen_reward and buffer.rewards[: buffer.size()].any()):
             _refuse_non_finite(buffer)
-            tracker = Tracker(scaling, recipe, buffer.n_envs)
+            tracker = Tracker(scaling, self._weighting, recipe, buffer.n_envs)
             for position in range(buffer.size()):
                 row = {part.key: part.of(buffer.observations)[position] for part in parts}
                 observations = buffer._normalize_obs(row.get(None, row), self._vec_normalize_env)
                 tracker.add(observations, buffer.rewards[position], buffer.dones[position], self.gamma)
-        self._tracker = Tracker(scaling, recipe, self.n_envs)
+        self._tracker = Tracker(scaling, self._weighting, recipe, self.n_envs)
 
     def _start_acting(self) -> None:
         self._start_tracking()
@@ -159,6 +184,8 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
 
     def _after_step(self, step: Step) -> None:
         super()._after_step(step)
+        buffer, scout = self.replay_buffer, self._explorer.scout
+        buffer.loops[buffer.pos - 1] = scout.trail.looped if scout else False  # type: ignore[union-attr]
         self._tracker.add(self._last_obs, step.stored_rewards, step.ended, self.gamma)  # type: ignore[union-attr]
 
     def _adopt_buffer(self, buffer: Any) -> None:

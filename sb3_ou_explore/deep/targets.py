@@ -58,12 +58,15 @@ def advantage_learning(
 
     Q is the online network and Q̄ the target one. The minimum is clipped Double Q-learning (Fujimoto et al., 2018,
     https://arxiv.org/abs/1802.09477), and the last term is advantage learning (Bellemare et al., 2016,
-    https://arxiv.org/abs/1512.04860). An action with a gap is marked ``off_policy`` in the batch.
+    https://arxiv.org/abs/1512.04860). An action with a gap is marked ``off_policy`` in the batch. After a step that
+    closed a loop, a positive bootstrapped value loses the share ``loop_discount``.
     """
     chooser = next_online if recipe.double else next_target
     for row in range(len(out)):
         best = best_action(chooser[row], batch.next_legal[row])
         value = np.float32(0) if best == NONE else min(next_target[row, 0, best], chooser[row, 0, best])
+        if batch.loops[row] and value > 0:
+            value *= np.float32(1 - recipe.loop_discount)
         gap = target[row, 0, best_action(target[row], batch.legal[row])] - target[row, 0, batch.actions[row]]
         out[row, 0] = batch.rewards[row] / reward_scale + batch.discounts[row] * value - recipe.advantage * gap
         batch.off_policy[row] = gap > 0

@@ -1,16 +1,20 @@
 """The update on torch, for what SB3's ``train`` cannot do: masked targets, and ScoutDQN's."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch as th
 from sb3_contrib.common.utils import quantile_huber_loss
 from stable_baselines3.common.utils import polyak_update
+from torch import nn
 from torch.nn import functional
 
 from sb3_ou_explore.deep.replay import empty_batch
 from sb3_ou_explore.deep.sampling import Sampler
 from sb3_ou_explore.deep.targets import advantage_learning, q_learning
+from sb3_ou_explore.deep.weighting import weigh
 from sb3_ou_explore.jit import call
 
 
@@ -54,7 +58,7 @@ class TorchUpdate:
 
         @th.no_grad()
         def array(network: Any, inputs: Any) -> np.ndarray:
-            return np.ascontiguousarray(outputs(network, inputs).float().cpu().numpy())
+            return _array(outputs(network, inputs))
 
         next_target = array(target, next_observations)
         targets = np.empty(next_target.shape[:2], np.float32)
@@ -64,12 +68,29 @@ class TorchUpdate:
         else:
             call(q_learning, batch, next_target, targets, what="the targets")
         actions = th.as_tensor(batch.actions, device=model.device)
-        taken = th.take_along_dim(outputs(online, observations), actions.view(-1, 1, 1), dim=2).squeeze(2)
+        with _last_hidden(online) if family.has_recipe else nullcontext([]) as seen:
+            values = outputs(online, observations)
+        for hidden in seen[-1:]:
+            call(weigh, model._weighting, _array(hidden.T), _array(values), batch.actions, targets, what="the targets")
+        taken = th.take_along_dim(values, actions.view(-1, 1, 1), dim=2).squeeze(2)
         wanted = th.from_numpy(targets).to(taken)
         if family.by_quantiles:
             return quantile_huber_loss(taken, wanted, sum_over_quantiles=True)
         threshold = np.inf if family.has_recipe else 1.0  # Only the squared error learns the mean.
         return functional.huber_loss(taken, wanted, delta=threshold)
+
+
+@contextmanager
+def _last_hidden(network: Any) -> Iterator[list[th.Tensor]]:
+    """Collects what the last linear layer is given, unless the MLP has no hidden layer."""
+    seen: list[th.Tensor] = []
+    linear = [module for module in network.q_net.modules() if isinstance(module, nn.Linear)]
+    with linear[-1].register_forward_pre_hook(lambda _, given: seen.append(given[0])) if linear[1:] else nullcontext():
+        yield seen
+
+
+def _array(tensor: th.Tensor) -> np.ndarray:
+    return np.ascontiguousarray(tensor.detach().float().cpu().numpy())
 
 
 def _tensors(observations: Any, device: th.device) -> Any:

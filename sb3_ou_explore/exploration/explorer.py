@@ -90,6 +90,8 @@ class Explorer:
         self.scout = None
         if isinstance(rule, ScoutRule) and space is not None:
             self.scout = ObservingScout(rule, space, n_actions, n_envs)
+        #: The masks that a greedy action should keep to at this step, if the scout has narrowed them.
+        self.allowed: np.ndarray | None = None
         #: Which envs are at the first step of an episode. The agent writes into it.
         self.episode_starts = np.ones(n_envs, dtype=bool)
         self.stand_ins = np.tile(first_stand_in(n_actions), (n_envs, 1))
@@ -130,7 +132,8 @@ class Explorer:
         loop = self._loop or self._bind(actions)
         epsilon = self.rule.full_epsilon if warm_up else float(epsilon)
         if self.scout:
-            self.scout.advise(observations, epsilon, self.episode_starts, masks, actions)
+            self.allowed = self.scout.advise(observations, epsilon, self.episode_starts, masks, actions)
+            masks = masks if self.allowed is None else self.allowed
         n_greedy, self.recent_share = loop(epsilon, warm_up, self.episode_starts, masks, actions)
         return actions, n_greedy
 

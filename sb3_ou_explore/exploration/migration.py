@@ -6,7 +6,7 @@ from sb3_ou_explore.exploration.rule import Rule
 from sb3_ou_explore.exploration.rules import EZRule, OURule
 
 #: The version of saved models, deep and tabular.
-MODEL_FORMAT = 3
+MODEL_FORMAT = 4
 
 
 def check_format(version: object, source: object) -> None:

@@ -55,6 +55,7 @@ def test_the_compiled_and_the_torch_update_agree(data):
     space = pick(spaces.Box(-2, 9, (4,)), spaces.Discrete(5), spaces.Discrete(80), spaces.MultiBinary(3), MIXED)
     truncate, wrapper = pick(True, False), pick(None, Masked)
     env = make_vec_env(lambda: toy(space, truncate=truncate), pick(1, 3), wrapper_class=wrapper)
+    is_shaped = pick(False, True)
     if isinstance(space, spaces.Box) and pick(False, True):
         env = VecNormalize(env, clip_obs=1.0)
     flags = [name for name, value in Recipe._field_defaults.items() if isinstance(value, bool)]
@@ -67,7 +68,7 @@ def test_the_compiled_and_the_torch_update_agree(data):
     }
     options = {"max_grad_norm": pick(10, 0.01, None), "target_update_interval": pick(1, 2), "buffer_size": pick(39, 99)}
     model = scout(env, policy_kwargs=policy, **options).learn(60)
-    model.env = None
+    model.env, model._weighting.tally["shaping_rate"], model.replay_buffer.loops[::3] = None, is_shaped, True
     reference = copy.deepcopy(model)
     reference.compiled = False
     for each in (model, reference):
@@ -78,11 +79,13 @@ def test_the_compiled_and_the_torch_update_agree(data):
     assert model.logger.name_to_value["train/loss"] == pytest.approx(reference.logger.name_to_value["train/loss"], 1e-4)
     th.testing.assert_close(model.policy.state_dict(), reference.policy.state_dict(), rtol=1e-5, atol=3e-6)
     np.testing.assert_array_equal(model.replay_buffer.off_policy, reference.replay_buffer.off_policy)
+    np.testing.assert_allclose(model._weighting.readout, reference._weighting.readout, rtol=1e-3, atol=1e-6)
+    assert model._weighting.readout.any() <= is_shaped
     for ours, theirs in zip(model.q_net.parameters(), reference.q_net.parameters(), strict=True):
         th.testing.assert_close(ours.grad, theirs.grad, rtol=1e-4, atol=1e-4 * theirs.grad.abs().max().item() + 1e-9)
 
 
-def test_returns_stop_before_exploring_actions_at_ends_and_at_resets():
+def test_returns_stop_before_exploring_actions_at_ends_at_loops_and_at_resets():
     explored = []
     env = make_vec_env(lambda: toy(MIXED, length=9, truncate=True), 2)
     model = scout(
@@ -91,15 +94,16 @@ def test_returns_stop_before_exploring_actions_at_ends_and_at_resets():
     for _ in range(2):
         model.learn(30, lambda names, _: explored.append(names["self"].explored) or True)
     buffer, sampler = model.replay_buffer, Sampler(model, batch := empty_batch(500, 3))
+    buffer.loops[4] = True
     sampler.draw(*model._horizon())
     lengths = set()
     for row, (first, env) in enumerate(zip(*np.divmod(batch.firsts, 2), strict=True)):
         last = first
-        while last - first < 3 and last not in (14, 29) and not (buffer.dones[last, env] or explored[last + 1][env]):
+        while last - first < 3 and last not in (4, 14, 29) and not (buffer.dones[last, env] or explored[last + 1][env]):
             last += 1
         lengths.add(n := last - first + 1)
         assert batch.rewards[row] == buffer.rewards[first : last + 1, env] @ 0.5 ** np.arange(n)
-        assert batch.discounts[row] == 0.5**n
+        assert (batch.discounts[row], batch.loops[row]) == (0.5**n, last == 4)
         assert (sampler.observations()[1]["speed"][row] == buffer.next_observations["speed"][last, env]).all()
     assert lengths == {1, 2, 3, 4}
 
@@ -249,7 +253,8 @@ def test_a_resumed_run_is_the_unbroken_one(tmp_path):
     class Plain(ScoutDQN):
         recipe = Recipe(dueling=False)
 
-    model = Plain("MlpPolicy", toy(), learning_starts=20, buffer_size=99, exploration="ou", seed=0).learn(60)
+    model = Plain("MlpPolicy", toy(), learning_starts=20, buffer_size=99, exploration="ou", reward_noise=1, seed=0)
+    assert model.learn(90)._weighting.readout.any()
     model.save(tmp_path / "model")
     model.save_replay_buffer(tmp_path / "buffer")
     loaded = ScoutDQN.load(tmp_path / "model", copy.deepcopy(model.env), force_reset=False)

@@ -40,3 +40,11 @@ def test_advantage_learning(masks, recipe, expected):
     advantage_learning(batch, next_online, next_target, target, recipe, 2.0, out)
     assert out[0, 0] == expected
     assert batch.off_policy[0]
+
+
+@pytest.mark.parametrize("value, expected", [(8, 4 + 0.5 * 0.75 * 8), (-8, 4 + 0.5 * -8)])
+def test_closing_a_loop_never_gains(value, expected):
+    out, batch, outputs = np.zeros((1, 1)), one_step(), np.full((1, 1, 3), value, np.float32)
+    batch.loops[:] = True
+    advantage_learning(batch, outputs, outputs, outputs, Recipe(loop_discount=0.25), 1.0, out)
+    assert out[0, 0] == expected

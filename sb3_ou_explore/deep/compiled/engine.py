@@ -45,7 +45,8 @@ class Engine:
     def _update(self) -> Any:
         layout, shared, what = self.layout, (False, 0.0, (0.0,) * 6), "the network update"
         if layout.recipe:
-            return bind(kernels.scout_update, (self._space, layout.recipe), 0.0, 0.0, *shared, what=what)
+            item = self._space, layout.recipe, self._weighting
+            return bind(kernels.scout_update, item, 0.0, 0.0, *shared, what=what)
         memo = empty_memo(len(layout.classes), layout.layers[-1].outputs, layout.batch_size)
         return bind(kernels.dqn_update, (self._space, memo, layout.by_quantiles), False, *shared, what=what)
 
@@ -54,6 +55,7 @@ class Engine:
         online, target = model._family.networks(model)
         self._parts, self._feed = parts_of(model.observation_space), None
         self._rows = Rows(self._parts, self._observations)
+        self._weighting = model._weighting if self.layout.recipe else None
         self._point_at_online(online)
         if training:
             self._space.network.tensors["target"] = [parameter.data_ptr() for parameter in target.parameters()]

@@ -9,8 +9,9 @@ from sb3_ou_explore.deep.compiled.backward import backward, publish_gradient
 from sb3_ou_explore.deep.compiled.forward import ONLINE, TARGET, forward
 from sb3_ou_explore.deep.compiled.losses import huber_loss, quantile_huber_loss
 from sb3_ou_explore.deep.compiled.memo import forget_if_changed, recall, remember
-from sb3_ou_explore.deep.compiled.memory import ONE, Network, clear, floats
+from sb3_ou_explore.deep.compiled.memory import LINEAR, ONE, Network, clear, floats
 from sb3_ou_explore.deep.targets import advantage_learning, best_action, q_learning
+from sb3_ou_explore.deep.weighting import weigh
 from sb3_ou_explore.exploration.rule import GREEDY
 from sb3_ou_explore.jit import vectorised
 
@@ -56,19 +57,30 @@ def scout_update(
     held: Any, tau: float, reward_scale: float, last: bool, max_norm: float, adam: tuple[float, ...]
 ) -> float:
     """Likewise ScoutDQN's, after which the target network moves by ``tau``."""
-    space, recipe = held.item
+    space, recipe, weighting = held.item
     network, batch, rows, n = space.network, space.batch, space.rows, len(space.rows)
     forward(network, ONLINE, space.next_observations, rows, space.next_online)
     forward(network, TARGET, space.next_observations, rows, space.next_target)
     forward(network, TARGET, space.observations, rows, space.target)
     forward(network, ONLINE, space.observations, rows, space.online)  # Last, as the backward pass needs its values.
     advantage_learning(batch, space.next_online, space.next_target, space.target, recipe, reward_scale, space.targets)
+    weigh(weighting, _last_hidden(network, n), space.online, batch.actions, space.targets)
     outputs, delta = _start_gradient(network, n)
     loss = huber_loss(outputs, batch.actions, space.targets, np.float32(np.inf), delta)  # The squared error.
     _descend(network, n, max_norm, adam, last)
     if tau:
         polyak(network.tensors, np.float32(tau))
     return loss
+
+
+@vectorised
+def _last_hidden(network: Network, n: int) -> np.ndarray:
+    """What the last linear layer was given in the last pass; no units if that is the observation."""
+    below = 0
+    for index in range(2, len(network.layers)):
+        if network.layers[index].kind == LINEAR:
+            below = index - 1
+    return floats(network.layers[below].values, (network.layers[below].outputs if below else 0, n))
 
 
 @vectorised

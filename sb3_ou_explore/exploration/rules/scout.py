@@ -17,6 +17,7 @@ class ScoutRule(OURule):
     :param trust_shaping: Keep the share at ε while the reward takes many values, as a shaped one does.
     :param density: Where observations do not repeat, n steps are sorted into about ``density``·√n cells.
     :param ignore_noise: Leave out of the cells any number that is drawn afresh at each step.
+    :param mind_loops: For deep agents: where observations hide state, keep training episodes from going in circles.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class ScoutRule(OURule):
         trust_shaping: bool = True,
         density: float = 3.0,
         ignore_noise: bool = True,
+        mind_loops: bool = True,
     ) -> None:
         super().__init__(theta, gate_theta)
         self.max_share = checks.number("max_share", max_share, 0, 1)
@@ -35,3 +37,4 @@ class ScoutRule(OURule):
         self.trust_shaping = checks.flag("trust_shaping", trust_shaping)
         self.density = checks.number("density", density, 0, strict=True)
         self.ignore_noise = checks.flag("ignore_noise", ignore_noise)
+        self.mind_loops = checks.flag("mind_loops", mind_loops)

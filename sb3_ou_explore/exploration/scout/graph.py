@@ -81,10 +81,16 @@ def make_room(graph: Graph) -> None:
 
 
 @jitable
+def scattered(key: int) -> int:
+    """A number whose low bits depend on all of ``key``."""
+    return key % _PRIME * _SCATTER
+
+
+@jitable
 def slot_of(graph: Graph, key: int) -> int:
     """Where the hash table has ``key``, or would put it."""
     last = len(graph.slots) - 1
-    slot = (key % _PRIME * _SCATTER) & last
+    slot = scattered(key) & last
     while graph.slots[slot] != _FREE and graph.keys[graph.slots[slot] - 1] != key:
         slot = (slot + 1) & last
     return slot

@@ -15,12 +15,21 @@ from sb3_ou_explore.exploration.scout.memory import Memory, empty_memory, recoun
 from sb3_ou_explore.exploration.scout.outings import advise, take_note
 from sb3_ou_explore.exploration.scout.scout import Scout
 from sb3_ou_explore.exploration.scout.sketch import Sketcher, draw_sketch, fingerprint, sketcher_for
+from sb3_ou_explore.exploration.scout.trail import (
+    allow_least_tried,
+    empty_trail,
+    follow,
+    start_episode,
+    state_is_hidden,
+)
 from sb3_ou_explore.jit import bind, call, jitable
 from sb3_ou_explore.observations import Rows, parts_of
 
 #: Cells are first chosen after this many steps, and again whenever the steps have grown by this factor.
 #: Until then each observation is a cell, so where none repeats, OU noise alone steers.
 FIRST_RECOUNT, GROWTH = 500, 1.25
+#: Where state is hidden the graph is partly wrong, and outings get only this much of their largest share.
+HIDDEN_STATE_TRUST = 0.5
 NO_MASKS = np.zeros((0, 0), bool)
 
 
@@ -45,6 +54,7 @@ class ObservingScout(Scout):
         width = int(self._sketcher.columns.max()) + 1
         self.grid = Grid(np.zeros(width), np.zeros(width), self._sketcher.weights[:width].copy())
         self.memory = empty_memory(width, n_actions)
+        self.trail = empty_trail(n_actions, n_envs, rule.mind_loops)
         self._recounts = n_states == math.inf
         self.memory.clock["recount_at"] = FIRST_RECOUNT
         self._kernels: Any = None
@@ -61,7 +71,7 @@ class ObservingScout(Scout):
         self._flattener = Rows.zeros(parts_of(self._space), n_envs)
         rows, sketches = self._flattener.array, np.zeros((n_envs, len(self.grid.scales)), np.float32)
         eyes = _Eyes(self._sketcher, self.grid, rows, rows.view(np.int32), np.zeros(n_envs, np.int64), sketches)
-        item, flags = (self.outings(self._rule, self._rng), self.memory, eyes), np.zeros(n_envs, bool)
+        item, flags = (self.outings(self._rule, self._rng), self.memory, eyes, self.trail), np.zeros(n_envs, bool)
         self._actions, self._rewards = np.zeros(n_envs, np.int64), np.zeros(n_envs)
         self._kernels = (
             bind(_advise_all, item, False, 0.0, flags, NO_MASKS, self._actions, what="the scout"),
@@ -69,13 +79,16 @@ class ObservingScout(Scout):
         )
         return self._kernels
 
-    def advise(self, observations: Any, epsilon: float, starts: np.ndarray, masks: np.ndarray, out: np.ndarray) -> None:
-        """Put into ``out`` the scout's action for each env, or ``GREEDY`` for one that is not on an outing."""
+    def advise(self, observations: Any, epsilon: float, starts: np.ndarray, masks: np.ndarray, out: np.ndarray) -> Any:
+        """Put into ``out`` the scout's action for each env, or ``GREEDY`` for one that is not on an outing.
+
+        :return: The masks that whoever acts should keep to, if the trail narrows them; else None.
+        """
         advise_all, _ = self._kernels or self._bind()
         if is_new := observations is not self._shown:  # Unless an episode has ended, the last step led here.
             self._flattener.fill(observations)
         self._shown = None
-        advise_all(is_new, epsilon, starts, masks, out)
+        return self.trail.allowed if advise_all(is_new, epsilon, starts, masks, out) else None
 
     def take_note(self, masks: Any, actions: Any, rewards: Any, reached: Any, ended: Any, time_limits: Any) -> None:
         """Learn where the ``actions`` led. ``masks`` are those that they were chosen under, or None."""
@@ -105,11 +118,13 @@ class ObservingScout(Scout):
     def _state(self) -> dict[str, np.ndarray]:
         steps = self.memory.clock[0].steps if self._recounts else 0
         remembered = {f"memory_{name}": array[:steps] for name, array in self.memory._asdict().items()}
-        return super()._state() | remembered | {"origins": self.grid.origins, "scales": self.grid.scales}
+        grid = {"origins": self.grid.origins, "scales": self.grid.scales}
+        return super()._state() | remembered | grid | {"mismatches": self.trail.mismatches}
 
     def _restore(self, saved: Mapping[str, Any]) -> None:
         super()._restore(saved)
         self.grid.origins[:], self.grid.scales[:] = saved["origins"], saved["scales"]
+        self.trail.mismatches[:] = saved.get("mismatches", 0)  # Format 3 has none.
         for name, array in self.memory._asdict().items():
             array[: len(saved[f"memory_{name}"])] = saved[f"memory_{name}"]
         if not ((self.memory.actions >= 0) & (self.memory.actions < self.preferences.shape[1])).all():
@@ -135,20 +150,29 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 
 def _advise_all(
     held: Any, is_new: bool, epsilon: float, starts: np.ndarray, masks: np.ndarray, out: np.ndarray
-) -> None:
-    outings, memory, eyes = held.item
+) -> bool:
+    """Return whether the trail has narrowed the masks."""
+    outings, memory, eyes, trail = held.item
+    narrows = epsilon > 0 and state_is_hidden(trail)
+    trust = HIDDEN_STATE_TRUST if narrows else 1.0
     for env in range(len(out)):
         if is_new:
             _look(eyes, env)
         legal = masks[env] if len(masks) else outings.all_legal
-        out[env] = advise(outings, env, _key(eyes, memory, env), legal, epsilon, starts[env])
+        if starts[env]:
+            start_episode(trail, env)
+        if narrows:
+            allow_least_tried(trail, env, eyes.fingerprints[env], legal)
+            legal = trail.allowed[env]
+        out[env] = advise(outings, env, _key(eyes, memory, env), legal, epsilon, starts[env], trust)
+    return narrows
 
 
 def _note_all(
     held: Any, masks: np.ndarray, actions: np.ndarray, rewards: np.ndarray, ended: np.ndarray, time_limits: np.ndarray
 ) -> bool:
     """Return whether it is time to choose the cells again."""
-    outings, memory, eyes = held.item
+    outings, memory, eyes, trail = held.item
     clock = memory.clock[0]
     for env in range(len(actions)):
         row, sketched = clock.steps % len(memory.actions), clock.steps % len(memory.sketches)
@@ -164,5 +188,6 @@ def _note_all(
         memory.next_fingerprints[row] = eyes.fingerprints[env]
         _copy(eyes.sketches[env], memory.next_sketches[sketched])
         take_note(outings, env, key, legal, action, rewards[env], _key(eyes, memory, env), memory.endings[row])
+        follow(trail, env, memory.fingerprints[row], action, rewards[env], eyes.fingerprints[env])
         clock.steps += 1
     return clock.steps >= clock.recount_at

@@ -18,16 +18,15 @@ import numpy as np
 from sb3_ou_explore.exploration.process import ou_step
 from sb3_ou_explore.exploration.rule import GREEDY
 from sb3_ou_explore.exploration.scout.graph import BACKUPS, Graph, back_up, cell_of, count, make_room, promise, sweep
+from sb3_ou_explore.exploration.shaping import FULL_SHAPING, note_reward
 from sb3_ou_explore.jit import fields, jitable
 
-#: Both rates are moving averages over about this many steps. The discovery rate starts here, and the other at 0.
+#: The discovery rate is a moving average over about this many steps, and starts here.
 WINDOW, FIRST_DISCOVERY_RATE = 300, 0.2
 #: Being this many steps behind the share calls for one more env on an outing.
 OWED_PER_ENV = 500.0
 #: An episode is an outing if over half an env is missing. That changes in mid-episode at this much more or less.
 PATIENCE = 1.5
-#: A reward is familiar if it is one of this many latest values. From this shaping rate on, discoveries add no share.
-KNOWN_REWARDS, FULL_SHAPING = 4, 0.2
 #: Promises closer than this are a tie.
 TIE = 1e-7
 
@@ -53,10 +52,15 @@ class Outings(NamedTuple):
 
 
 @jitable
-def advise(outings: Outings, env: int, key: int, legal: np.ndarray, epsilon: float, episode_start: bool) -> int:
-    """The scout's action in the cell ``key``, or ``GREEDY`` if ``env`` is not on an outing."""
+def advise(
+    outings: Outings, env: int, key: int, legal: np.ndarray, epsilon: float, episode_start: bool, trust: float = 1.0
+) -> int:
+    """The scout's action in the cell ``key``, or ``GREEDY`` if ``env`` is not on an outing.
+
+    :param trust: The factor on ``max_share``.
+    """
     was_out = outings.is_out[env] and not episode_start
-    if not _goes_out(outings, env, epsilon, episode_start):
+    if not _goes_out(outings, env, epsilon, episode_start, trust):
         return GREEDY
     make_room(outings.graph)
     cell, preferences = cell_of(outings.graph, key), outings.preferences[env]
@@ -72,10 +76,10 @@ def advise(outings: Outings, env: int, key: int, legal: np.ndarray, epsilon: flo
 
 
 @jitable
-def _goes_out(outings: Outings, env: int, epsilon: float, episode_start: bool) -> bool:
+def _goes_out(outings: Outings, env: int, epsilon: float, episode_start: bool, trust: float) -> bool:
     ledger = outings.ledger[0]
     need = ledger.discovery_rate * max(0.0, 1.0 - ledger.shaping_rate / FULL_SHAPING)
-    share = min(outings.max_share, epsilon * (1.0 + outings.eagerness * need))
+    share = min(trust * outings.max_share, epsilon * (1.0 + outings.eagerness * need))
     ledger.envs_out -= outings.is_out[env]
     missing = share * len(outings.is_out) - ledger.envs_out + ledger.owed / OWED_PER_ENV
     if episode_start or not share or abs(missing - 0.5) > PATIENCE:
@@ -97,14 +101,4 @@ def take_note(
     if outings.is_out[env]:
         ledger.discovery_rate += ((graph.tries[cell, action] == 1) - ledger.discovery_rate) / WINDOW
     elif outings.trust_shaping:
-        ledger.shaping_rate += (_is_unfamiliar(outings, reward) - ledger.shaping_rate) / WINDOW
-
-
-@jitable
-def _is_unfamiliar(outings: Outings, reward: float) -> bool:
-    for place in range(KNOWN_REWARDS):
-        if outings.known_rewards[place] == reward:
-            return False
-    outings.known_rewards[outings.ledger[0].new_rewards % KNOWN_REWARDS] = reward
-    outings.ledger[0].new_rewards += 1
-    return True
+        note_reward(ledger, outings.known_rewards, reward)

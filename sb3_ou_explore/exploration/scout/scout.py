@@ -8,7 +8,8 @@ import numpy as np
 
 from sb3_ou_explore.exploration.rules.scout import ScoutRule
 from sb3_ou_explore.exploration.scout.graph import BY_CELL, END, Graph, empty_graph, slot_of
-from sb3_ou_explore.exploration.scout.outings import FIRST_DISCOVERY_RATE, KNOWN_REWARDS, LEDGER, Outings
+from sb3_ou_explore.exploration.scout.outings import FIRST_DISCOVERY_RATE, LEDGER, Outings
+from sb3_ou_explore.exploration.shaping import KNOWN_REWARDS
 from sb3_ou_explore.jit import call
 
 #: Saved arrays have this before their names.
