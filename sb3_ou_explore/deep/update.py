@@ -1,7 +1,7 @@
 """The update on torch, for what SB3's ``train`` cannot do: masked targets, and ScoutDQN's."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -85,7 +85,9 @@ def _last_hidden(network: Any) -> Iterator[list[th.Tensor]]:
     """Collects what the last linear layer is given, unless the MLP has no hidden layer."""
     seen: list[th.Tensor] = []
     linear = [module for module in network.q_net.modules() if isinstance(module, nn.Linear)]
-    with linear[-1].register_forward_pre_hook(lambda _, given: seen.append(given[0])) if linear[1:] else nullcontext():
+    with ExitStack() as undo:
+        if len(linear) > 1:
+            undo.enter_context(linear[-1].register_forward_pre_hook(lambda _, given: seen.append(given[0])))
         yield seen
 
 

@@ -28,18 +28,21 @@ def _encode(network: Network, observations: np.ndarray, rows: np.ndarray) -> Non
     factors, start, number = floats(layer.spare, (2, numbers)), 0, 0
     for i in range(width):
         classes = network.classes[i]
-        for column in range(len(rows)):
+        if classes == 0:  # With no branch in it, this loop is quick enough for thousands of numbers.
+            shift, gain, clip = factors[0, number], factors[1, number], layer.option
+            place = width + i if sparse else start
+            for column in range(len(rows)):
+                features[place, column] = clipped((observations[np.uint64(rows[column]), i] - shift) * gain, clip)
+            for column in range(len(rows) if sparse else 0):
+                features[i, column] = start
+        for column in range(len(rows) if classes else 0):
             x = observations[rows[column], i]
-            if classes == 0:
-                feature, value = start, clipped((x - factors[0, number]) * factors[1, number], layer.option)
-            elif 0 <= x < classes:
-                feature, value = start + int(x), 1.0
-            else:
+            if not 0 <= x < classes:
                 raise RuntimeError("An observation is outside the observation space; mend the env or its space.")
             if sparse:
-                features[i, column], features[width + i, column] = feature, value
+                features[i, column], features[width + i, column] = start + int(x), 1.0
             else:
-                features[feature, column] = value
+                features[start + int(x), column] = 1.0
         start += max(classes, 1)
         number += classes == 0
 
@@ -117,8 +120,14 @@ def forward(network: Network, target: np.bool_, observations: np.ndarray, rows: 
 
     The outputs also go to the same rows of ``out``, which is (batch, quantiles, actions).
     """
-    layers, tensors, n = network.layers, network.tensors, len(rows)
     _encode(network, observations, rows)
+    forward_again(network, target, rows, out)
+
+
+@vectorised
+def forward_again(network: Network, target: np.bool_, rows: np.ndarray, out: np.ndarray) -> None:
+    """Likewise for the observations of the last pass, which the input layer still holds."""
+    layers, tensors, n = network.layers, network.tensors, len(rows)
     for index in range(1, len(layers)):
         layer, below = layers[index], layers[index - 1]
         x, y = floats(below.values, (layer.inputs, n)), floats(layer.values, (layer.outputs, n))

@@ -6,7 +6,7 @@ import numpy as np
 
 from sb3_ou_explore.deep.compiled.adam import adam_step, clip_factor, polyak
 from sb3_ou_explore.deep.compiled.backward import backward, publish_gradient
-from sb3_ou_explore.deep.compiled.forward import ONLINE, TARGET, forward
+from sb3_ou_explore.deep.compiled.forward import ONLINE, TARGET, forward, forward_again
 from sb3_ou_explore.deep.compiled.losses import huber_loss, quantile_huber_loss
 from sb3_ou_explore.deep.compiled.memo import forget_if_changed, recall, remember
 from sb3_ou_explore.deep.compiled.memory import LINEAR, ONE, Network, clear, floats
@@ -60,9 +60,9 @@ def scout_update(
     space, recipe, weighting = held.item
     network, batch, rows, n = space.network, space.batch, space.rows, len(space.rows)
     forward(network, ONLINE, space.next_observations, rows, space.next_online)
-    forward(network, TARGET, space.next_observations, rows, space.next_target)
+    forward_again(network, TARGET, rows, space.next_target)
     forward(network, TARGET, space.observations, rows, space.target)
-    forward(network, ONLINE, space.observations, rows, space.online)  # Last, as the backward pass needs its values.
+    forward_again(network, ONLINE, rows, space.online)  # Last, as the backward pass needs its values.
     advantage_learning(batch, space.next_online, space.next_target, space.target, recipe, reward_scale, space.targets)
     weigh(weighting, _last_hidden(network, n), space.online, batch.actions, space.targets)
     outputs, delta = _start_gradient(network, n)
