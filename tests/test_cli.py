@@ -53,7 +53,6 @@ def test_list_copy_and_run(tmp_path, capsys, monkeypatch):
         ("run han-chian", "han-chain"),
         ("run field --arms DQN PP0", "'PP0'"),
         ("run field --tasks DoorKey", "DoorKey-5x5"),
-        ("run han-noise --arms ou", "no tasks or arms"),
         ("run han-chain --cluster tcp://127.0.0.1:1", "dask extra"),
     ],
 )

@@ -7,6 +7,7 @@ import tomllib
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pytest
 
 from sb3_ou_explore.cli import main
@@ -65,3 +66,11 @@ def test_examples_run_at_a_small_size(script, kwargs, printed, capsys):
     with joblib.parallel_config("sequential"):
         runpy.run_path(str(ROOT / "examples" / script))["main"](**kwargs)
     assert printed in capsys.readouterr().out
+
+
+def test_the_noise_figure_has_the_closed_form(tmp_path, capsys):
+    runpy.run_path(str(ROOT / "examples/benchmarks/han_noise.py"))["main"](tmp_path / "noise.png")
+    values = {label: float(value) for label, value in re.findall(r"(.*): (\S+)", capsys.readouterr().out)}
+    correlations = [values[f"{noise}, autocorrelation at lag 5"] for noise in ("OU", "white")]
+    assert correlations == pytest.approx([np.exp(-1.5), 0], abs=0.03)
+    assert values["white, distance after 100 steps"] == pytest.approx(np.sqrt(50 * np.pi), rel=0.15)

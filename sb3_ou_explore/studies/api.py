@@ -62,12 +62,6 @@ def _run(
     verbose: bool = True,
 ) -> Results:
     table = table | ({} if seeds is None else {"seeds": seeds})
-    if "noise" in table:
-        from sb3_ou_explore.studies import noise
-
-        if any(part):
-            raise ValueError("This study has no tasks or arms to choose from; leave tasks and arms out.")
-        return report(noise.run(table, Path(out)), verbose=verbose)
     study, stop = spec.build(table, timesteps, seeds).part(*part), None
     if command.startswith("sb3-ou-explore"):
         for option, chosen, names in zip(("--tasks", "--arms"), part, zip(*study.cells, strict=True), strict=True):

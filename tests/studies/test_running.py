@@ -210,13 +210,6 @@ def test_names_stay_text(tmp_path, capsys, monkeypatch):
     assert "探索" in page
 
 
-def test_the_noise_figure_has_the_closed_form(tmp_path):
-    with (run_study("han-noise", out=tmp_path).folder / "summary.csv").open() as file:
-        values = {(row["noise"], row["steps"]): float(row["value"]) for row in csv.DictReader(file)}
-    assert (values["OU", "2"], values["white", "2"]) == pytest.approx((np.exp(-0.6), 0), abs=0.03)
-    assert values["white", "100"] == pytest.approx(np.sqrt(50 * np.pi), rel=0.15)
-
-
 def test_evaluation_uses_the_training_statistics():
     cell = building.resolve(Cell("CartPole-v1", wrappers=[gym.wrappers.NormalizeObservation], eval_episodes=1))
     training_env, seen = building.make_env(cell), []

@@ -66,7 +66,7 @@ def test_another_encoding_is_named(tmp_path):
         spec.read(tmp_path / "mine.toml")
 
 
-@pytest.mark.parametrize("name", sorted(spec.builtin_studies().keys() - {"han-noise"}))
+@pytest.mark.parametrize("name", spec.builtin_studies())
 def test_every_built_in_study_builds_distinct_cells(name):
     settings, cells = planning.prepare(spec.build(spec.read(name)))
     assert len(cells) == len(settings["cells"]) > 1
