@@ -1,7 +1,7 @@
 """The update on torch, for what SB3's ``train`` cannot do: masked targets, and ScoutDQN's."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,7 @@ class TorchUpdate:
         else:
             call(q_learning, batch, next_target, targets, what="the targets")
         actions = th.as_tensor(batch.actions, device=model.device)
-        with _last_hidden(online) if family.has_recipe else nullcontext([]) as seen:
+        with _last_hidden(online.q_net.modules() if family.has_recipe else ()) as seen:
             values = outputs(online, observations)
         for hidden in seen[-1:]:
             call(weigh, model._weighting, _array(hidden.T), _array(values), batch.actions, targets, what="the targets")
@@ -81,10 +81,10 @@ class TorchUpdate:
 
 
 @contextmanager
-def _last_hidden(network: Any) -> Iterator[list[th.Tensor]]:
+def _last_hidden(layers: Iterable[nn.Module]) -> Iterator[list[th.Tensor]]:
     """Collects what the last linear layer is given, unless the MLP has no hidden layer."""
     seen: list[th.Tensor] = []
-    linear = [module for module in network.q_net.modules() if isinstance(module, nn.Linear)]
+    linear = [layer for layer in layers if isinstance(layer, nn.Linear)]
     with ExitStack() as undo:
         if len(linear) > 1:
             undo.enter_context(linear[-1].register_forward_pre_hook(lambda _, given: seen.append(given[0])))

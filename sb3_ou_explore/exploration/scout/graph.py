@@ -67,6 +67,11 @@ def empty_graph(n_actions: int, n_states: float = math.inf) -> Graph:
 
 
 @jitable
+def ending_of(true_end: bool, time_limit: bool) -> int:
+    return TRUE_END if true_end else TIME_LIMIT if time_limit else GOES_ON
+
+
+@jitable
 def forget(graph: Graph) -> None:
     graph.status[0].cells = graph.status[0].turn = 0
     for slot in range(len(graph.slots)):

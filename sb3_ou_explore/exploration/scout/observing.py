@@ -10,9 +10,9 @@ from gymnasium import Space, spaces
 from sb3_ou_explore.exploration.rules.scout import ScoutRule
 from sb3_ou_explore.exploration.scout import cells
 from sb3_ou_explore.exploration.scout.cells import Grid, grid_key
-from sb3_ou_explore.exploration.scout.graph import GOES_ON, TIME_LIMIT, TRUE_END
+from sb3_ou_explore.exploration.scout.graph import ending_of
 from sb3_ou_explore.exploration.scout.memory import Memory, empty_memory, recount
-from sb3_ou_explore.exploration.scout.outings import advise, take_note
+from sb3_ou_explore.exploration.scout.outings import advise, note_shaping, take_note
 from sb3_ou_explore.exploration.scout.scout import Scout
 from sb3_ou_explore.exploration.scout.sketch import Sketcher, draw_sketch, fingerprint, sketcher_for
 from sb3_ou_explore.exploration.scout.trail import (
@@ -180,14 +180,15 @@ def _note_all(
         if not 0 <= action < len(legal):
             raise ValueError("An action outside the action space was taken; mend the predict that chose it.")
         memory.actions[row] = action
-        memory.endings[row] = (TIME_LIMIT if time_limits[env] else TRUE_END) if ended[env] else GOES_ON
+        memory.endings[row] = ending_of(ended[env] and not time_limits[env], ended[env])
         _copy(legal, memory.legal[row])
         memory.fingerprints[row] = eyes.fingerprints[env]
         _copy(eyes.sketches[env], memory.sketches[sketched])
         _look(eyes, env)
         memory.next_fingerprints[row] = eyes.fingerprints[env]
         _copy(eyes.sketches[env], memory.next_sketches[sketched])
-        take_note(outings, env, key, legal, action, rewards[env], _key(eyes, memory, env), memory.endings[row])
-        follow(trail, env, memory.fingerprints[row], action, rewards[env], eyes.fingerprints[env])
+        take_note(outings, env, key, legal, action, _key(eyes, memory, env), memory.endings[row])
+        is_random = follow(trail, env, memory.fingerprints[row], action, rewards[env], eyes.fingerprints[env])
+        note_shaping(outings, env, 0.0 if is_random else rewards[env])  # Noise has many values, but shows no way.
         clock.steps += 1
     return clock.steps >= clock.recount_at

@@ -90,9 +90,7 @@ def _goes_out(outings: Outings, env: int, epsilon: float, episode_start: bool, t
 
 
 @jitable
-def take_note(
-    outings: Outings, env: int, key: int, legal: np.ndarray, action: int, reward: float, next_key: int, ending: int
-) -> None:
+def take_note(outings: Outings, env: int, key: int, legal: np.ndarray, action: int, next_key: int, ending: int) -> None:
     """Learn from a step, whoever chose it."""
     graph, ledger = outings.graph, outings.ledger[0]
     cell = count(graph, key, legal, action, next_key, ending)
@@ -100,5 +98,9 @@ def take_note(
     sweep(graph, min(graph.status[0].cells, BACKUPS // len(legal) + 1))
     if outings.is_out[env]:
         ledger.discovery_rate += ((graph.tries[cell, action] == 1) - ledger.discovery_rate) / WINDOW
-    elif outings.trust_shaping:
-        note_reward(ledger, outings.known_rewards, reward)
+
+
+@jitable
+def note_shaping(outings: Outings, env: int, reward: float) -> None:
+    if outings.trust_shaping and not outings.is_out[env]:
+        note_reward(outings.ledger[0], outings.known_rewards, reward)

@@ -29,9 +29,15 @@ _VISIT = -1
 _NO_OUTCOME = -1
 _ACTION_FACTOR, _ENV_FACTOR = 0x1E3779B97F4A7C15, 0x1851F42D4C957F2D
 
-#: An action from an observation: when it was last taken, how often in that leg, and the fingerprints that followed.
+#: An action from an observation: when it was last taken, how often in that leg, what followed, and its first reward.
 MARK = fields(
-    key=np.int64, step=np.int64, tries=np.int64, last_outcome=np.int64, first_outcome=np.int64, old_outcome=np.int64
+    key=np.int64,
+    step=np.int64,
+    tries=np.int64,
+    last_outcome=np.int64,
+    first_outcome=np.int64,
+    old_outcome=np.int64,
+    reward=float,
 )
 #: An env's steps so far, and how many there were when its episode and its *leg* began. A positive reward ends a leg.
 WALK = fields(steps=np.int64, episode_start=np.int64, leg_start=np.int64)
@@ -91,23 +97,24 @@ def allow_least_tried(trail: Trail, env: int, place: int, legal: np.ndarray) -> 
 
 
 @jitable
-def follow(trail: Trail, env: int, place: int, action: int, reward: float, next_place: int) -> None:
-    """Add a step between the observations with these fingerprints."""
+def follow(trail: Trail, env: int, place: int, action: int, reward: float, next_place: int) -> bool:
+    """Add a step between the observations with these fingerprints. Return whether its reward is known to be random."""
     walk = trail.walks[env]
     walk.steps += 1
-    _mark(trail, env, place, action, next_place)
-    _mark(trail, env, place, _VISIT, _NO_OUTCOME)
+    first_reward = _mark(trail, env, place, action, reward, next_place)
+    _mark(trail, env, place, _VISIT, reward, _NO_OUTCOME)
     if reward > 0:
         walk.leg_start = walk.steps
     trail.looped[env] = state_is_hidden(trail) and _tries(trail, env, next_place, _VISIT) > 0
+    return reward != first_reward
 
 
 @jitable
-def _mark(trail: Trail, env: int, place: int, action: int, outcome: int) -> None:
+def _mark(trail: Trail, env: int, place: int, action: int, reward: float, outcome: int) -> float:
     key, walk, tries = _key(env, place, action), trail.walks[env], _tries(trail, env, place, action)
     mark = trail.marks[scattered(key) % SLOTS]
     if mark.key != key:
-        mark.first_outcome, mark.old_outcome = outcome, _NO_OUTCOME
+        mark.first_outcome, mark.old_outcome, mark.reward = outcome, _NO_OUTCOME, reward
     elif mark.step <= walk.episode_start:
         mark.first_outcome, mark.old_outcome = outcome, mark.first_outcome
     elif mark.old_outcome != _NO_OUTCOME and walk.steps - mark.step <= max(SOON, trail.allowed.shape[1]):
@@ -115,3 +122,4 @@ def _mark(trail: Trail, env: int, place: int, action: int, outcome: int) -> None
         trail.mismatches[0].between += outcome != mark.old_outcome
         mark.old_outcome = _NO_OUTCOME  # One rare draw must not count at every repeat.
     mark.key, mark.step, mark.tries, mark.last_outcome = key, walk.steps, tries + 1, outcome
+    return mark.reward

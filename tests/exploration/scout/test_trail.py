@@ -124,3 +124,17 @@ def test_scout_dqn_finds_the_key_and_the_door():
     model = ScoutDQN("MlpPolicy", env, seed=1000).learn(8000)
     assert model.replay_buffer.loops.any()
     assert evaluate_policy(model, env, 10)[0] > 0.85
+
+
+@pytest.mark.parametrize("is_noise", [True, False])
+def test_noise_on_the_reward_is_not_taken_for_shaping(is_noise):
+    rng, env = np.random.default_rng(0), gym.make("DeepSea-v0", size=12)
+    table = rng.normal(size=145)
+
+    class Paid(gym.Wrapper):
+        def step(self, action):
+            observation, _, *rest = self.env.step(action)
+            return observation, rng.normal() if is_noise else table[observation], *rest
+
+    model = ScoutDQN("MlpPolicy", Paid(env), seed=0, gradient_steps=0).learn(3000)
+    assert (model._explorer.scout.ledger[0].shaping_rate < 0.05) == is_noise
