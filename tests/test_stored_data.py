@@ -44,12 +44,14 @@ def saved_rule_state(path):
 @pytest.mark.parametrize("kind, name", [(OUDQN, "oudqn.zip"), (QLearning, "q_learning.npz")])
 def test_the_ou_rule_keeps_its_state(kind, name, tmp_path):
     def reopened(folder):
-        kind.load(folder / name, gym.make("ChainWorld-v0")).save(tmp_path / name)
+        kind.load(folder / name).save(tmp_path / name)
         return saved_rule_state(tmp_path / name)
 
     age, owed, gate, left, right = saved_rule_state(FORMAT_1 / name)
-    assert reopened(FORMAT_1) == [age, owed, gate, 0, 0, 0, right > left, left, right]
-    assert reopened(FORMAT_2) == saved_rule_state(FORMAT_2 / name)
+    assert reopened(FORMAT_1) == [age, owed, gate, 0, 0, 0, left, right]
+    for folder in FORMAT_2, FORMAT_1.with_name("format-3"):
+        saved = saved_rule_state(folder / name)
+        assert reopened(folder) == saved[:6] + saved[7:]  # All but the last leader.
 
 
 def test_a_masked_model_of_format_3_opens_and_trains_on():

@@ -168,7 +168,7 @@ class Explorer:
         self.counts[0] = tuple(saved["counts"])
         if stream_too:
             self.rng.bit_generator.state = saved["rng"]
-        states = [migrated(self.rule, np.array(state), version) for state in saved["states"]]
+        states = [migrated(self.rule, np.array(state), version, self.states.shape[1]) for state in saved["states"]]
         if saved["rule"] == type(self.rule).__qualname__ and len(states[0]) == self.states.shape[1]:
             shared = min(len(self.states), len(states))
             self.states[:shared] = states[:shared]

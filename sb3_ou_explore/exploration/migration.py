@@ -17,11 +17,14 @@ def check_format(version: object, source: object) -> None:
         )
 
 
-def migrated(rule: Rule, state: np.ndarray, version: int) -> np.ndarray:
-    """One env's ``state`` of ``rule``, as saved in format ``version``, in today's layout."""
-    if version == 1 and type(rule).initial_state is OURule.initial_state and len(state) > 3:
+def migrated(rule: Rule, state: np.ndarray, version: int, size: int) -> np.ndarray:
+    """One env's ``state`` of ``rule``, as saved in format ``version``, in today's layout of ``size`` numbers."""
+    # A subclass may have appended numbers to its parent's state, which are kept, or have a layout of its own.
+    if version == 1 and isinstance(rule, OURule) and len(state) == size - 3:
         # Format 1 has the age, what is owed, the gate and the preferences, and no record of episodes or bursts.
-        return np.insert(state, 3, [0.0, 0.0, 0.0, float(np.argmax(state[3:]))])
+        return np.insert(state, 3, [0.0, 0.0, 0.0])
+    if version in (2, 3) and isinstance(rule, OURule) and len(state) == size + 1:
+        return np.delete(state, 6)  # The action that last led a burst.
     if version <= 2 and type(rule).initial_state is EZRule.initial_state:
         return np.r_[state, 0.0, 0.0]  # Nothing is owed, and the burst's first ε is unknown.
     return state

@@ -75,7 +75,7 @@ class TabularAgent(Training):
         if agent.seed == saved["seed"]:
             for purpose, rng in agent._rngs.items():
                 rng.bit_generator.state = header["rngs"][purpose]
-        rule_state = migrated(agent._rule, arrays["rule_state"], header["format"])
+        rule_state = migrated(agent._rule, arrays["rule_state"], header["format"], len(agent._rule_state))
         if same_rule and rule_state.shape == agent._rule_state.shape:
             agent._rule_state[:] = rule_state
         if agent._scout:

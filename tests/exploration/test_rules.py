@@ -83,62 +83,67 @@ def scripted(normal, uniform=()):
     return SimpleNamespace(standard_normal=iter(normal).__next__, random=iter(uniform).__next__)
 
 
-def ou_state(*preferences, owed=0.0, gate=0.0):
-    """In the tenth step of an episode, whose bursts have been led by action 0."""
-    return np.array([10, owed, gate, 0, 0, 0, 0, *preferences], float)
-
-
 def test_ou_follows_a_hand_worked_trace():
-    # Both processes decay by 0.6 a step, so x ← 0.6·x + 0.8·ξ. With ε = 0.5 a burst needs g < push + owed/30.
+    # Both processes decay by 0.6 a step, so x ← 0.6·x + 0.8·ξ. With ε = 0.5 a burst needs g < push.
+    # An episode's start draws g and two preferences. Then each step draws for g, and in a burst for the preferences.
     rule = make_rule("ou", {"theta": -math.log(0.6), "gate_theta": -math.log(0.6)})
-    state = np.array([7, 0, 0, 7, 0, 0, 0, 9.0, 9.0])  # The last two episodes both took 7 steps.
+    state = np.array([7, 0, 0, 7, 0, 0, 9.0, 9.0])  # The last two episodes both took 7 steps.
     for start, noise, action in [
-        (True, [2.9, 1.0, -1.0], 0),  # A fresh g = 2.9 < −0.5 + 3.5, and fresh preferences.
-        (False, [2.45, -1.0, 1.0], 0),  # g = 3.7 < 2 + 1.75 − 0.5/30. The head start makes (−0.2, 0.2) go to 0.
-        (False, [0.975, -0.6, 0.6], 1),  # g = 3 < 2 + 3.5/3 − 1/30. It is not enough for (−0.6, 0.6).
+        (True, [1.5, 1.0, -1.0, 2.5, 0.5, -0.5], 0),  # g = 2.9 < −0.5 + 3.5, and the preferences are (1, −1).
+        (False, [2.45, -1.0, 1.0], 1),  # g = 3.7 < 2 + 1.75 − 0.5/30, with (−0.2, 0.2).
+        (False, [0.975, 0.4, -0.4], 0),  # g = 3 < 2 + 3.5/3 − 1/30, with (0.2, −0.2).
         (False, [1.3], GREEDY),  # g = 2.84 > 2 + 3.5/4 − 1.5/30.
         (False, [-1.88], GREEDY),  # g = 0.2 > −0.5 + 3.5/5 − 1/30.
-        (True, [-0.51], GREEDY),  # 5 steps are not 7, and g = −0.51 > −0.5 − 0.5/30.
-        (True, [-0.51, 0.1, 0.0], 0),  # Now nothing is owed, and action 1 has lost its head start.
+        (True, [-0.85, 5.0, 0.0, 0.0], GREEDY),  # 5 steps are not 7, and g = −0.51 > −0.5 − 0.5/30.
+        (True, [-0.85, 0.0, 0.5, 0.0, 0.0, 0.0], 1),  # Now nothing is owed, and the preferences are new.
     ]:
         assert rule.step(state, 2, 0.5, start, scripted(noise)) == action
-    assert state == pytest.approx([1, -0.5, -0.51, 1, 0, 1, 0, 0.1, 0.0])
+    assert state == pytest.approx([1, -0.5, -0.51, 1, 0, 1, 0.0, 0.3])
 
 
-@pytest.mark.parametrize("coin, action", [(0.079, 2), (0.081, GREEDY)])
-def test_ou_pays_what_it_owes_in_single_random_steps(coin, action):
-    state = ou_state(0, 0, 0, owed=4, gate=3)
-    assert make_rule("ou").step(state, 3, 0.2, False, scripted([0], [coin, 0.9])) == action
-    assert state[1] == pytest.approx(4.2 - (action != GREEDY))
-
-
-@pytest.mark.parametrize("gate", [-3, 1])
-def test_the_gate_sets_the_blur_among_more_than_three_actions(gate):
-    rule, rng = make_rule("ou", {"theta": 1e-12, "gate_theta": 1e-12}), np.random.default_rng(0)
-    blurred, sharp = ou_state(0, 0.5, -99, -99, gate=gate), ou_state(0, 0.5, -99, gate=gate)
-    second = np.mean([rule.step(blurred, 4, 1.0, False, rng) for _ in range(6000)])
-    assert second == pytest.approx(stats.norm.sf(0.5, scale=math.sqrt(2 * math.exp(gate + 1))), abs=0.02)
-    assert {rule.step(sharp, 3, 1.0, False, rng) for _ in range(100)} == {0}
+@pytest.mark.parametrize("n_actions, variance", [(3, 0), (4, 1), (7, 4)])
+def test_each_action_beyond_three_adds_one_to_the_variance_of_the_blur(n_actions, variance):
+    rule, rng = make_rule("ou", {"theta": 1e-12}), np.random.default_rng(0)
+    state = np.array([10, 0, 0, 0, 0, 0, 1, 0, *[-99] * (n_actions - 2)], float)  # Action 0 leads action 1 by 1.
+    second = np.mean([rule.step(state, n_actions, 1.0, False, rng) for _ in range(3000)])
+    assert second == pytest.approx(stats.norm.sf(1, scale=math.sqrt(2 * variance)) if variance else 0, abs=0.02)
 
 
 @pytest.mark.parametrize("theta", [0.03, 0.7])
-def test_ou_repeats_its_first_action_as_the_bivariate_normal_says(theta):
-    # The gap between two preferences has variance 2, and the first leader stays unless it falls 1 behind.
+def test_ou_repeats_its_first_action_as_sheppards_formula_says(theta):
+    # Two normal values with correlation ρ differ in sign with probability arccos(ρ)/π. Here they are preference gaps.
     first, second = trace("ou", 1.0, n_actions=2, n_envs=20_000, steps=2, theta=theta)
-    gaps = stats.multivariate_normal(cov=2 * np.array([[1, math.exp(-theta)], [math.exp(-theta), 1]]))
-    assert np.mean(first == second) == pytest.approx(2 * gaps.cdf([0, 1]), abs=0.007)
+    assert np.mean(first != second) == pytest.approx(math.acos(math.exp(-theta)) / math.pi, abs=0.007)
 
 
-def test_ou_explores_in_single_steps_where_bursts_end_episodes():
+def test_ou_keeps_its_share_where_bursts_end_episodes():
     # Two exploring steps in a row end an episode, as on thin ice. Otherwise it ends at random after about 50 steps.
     rule, rng = make_rule("ou"), np.random.default_rng(0)
-    state, age, explored, late = rule.initial_state(2, rng), 0, False, []
-    for _ in range(50_000):
-        before, explored = explored and age > 0, rule.step(state, 2, 0.1, age == 0, rng) != GREEDY
-        if age > 10:
-            late.append(explored)
-        age = 0 if (before and explored) or rng.random() < 0.02 else age + 1
-    assert np.mean(late) == pytest.approx(0.1, abs=0.015)
+    state, age, explored = rule.initial_state(2, rng), 0, []
+    for _ in range(20_000):
+        explored.append(rule.step(state, 2, 0.1, age == 0, rng) != GREEDY)
+        age = 0 if (age > 0 and all(explored[-2:])) or rng.random() < 0.02 else age + 1
+    assert np.mean(explored) == pytest.approx(0.1, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "version, state, expected",
+    [
+        (1, [4, -2, 0.5, 7, 8, 42], [4, -2, 0.5, 0, 0, 0, 7, 8, 42]),
+        (3, [4, -2, 0.5, 9, 1, 1, -1, 7, 8, 42], [4, -2, 0.5, 9, 1, 1, 7, 8, 42]),
+        (3, [1, 2, 3, 4, 5, 6, 7, 8, 9], [1, 2, 3, 4, 5, 6, 7, 8, 9]),  # A layout of its own.
+    ],
+)
+def test_a_subclass_of_ou_keeps_its_own_saved_numbers(version, state, expected):
+    class Longer(RULES["ou"]):
+        def initial_state(self, n_actions, rng):
+            return np.r_[super().initial_state(n_actions, rng), 0.0]
+
+    explorer = Explorer(Longer(), 2, 1, seed=0)
+    explorer.set_state(explorer.get_state() | {"states": [state]}, version, stream_too=False)
+    assert explorer.states.tolist() == [expected]
+    explorer.step(1.0)
+    assert explorer.states[0, -1] == expected[-1]
 
 
 @given(st.floats(0.01, 0.99), st.lists(st.integers(1, 300), min_size=1, max_size=4), st.integers(0, 2**32))
@@ -147,7 +152,7 @@ def test_ou_never_strays_far_from_its_share(epsilon, lengths, seed):
     starts = np.resize(np.concatenate([np.arange(length) == 0 for length in lengths]), 2000)
     state = rule.initial_state(2, rng)
     ahead = np.cumsum([(rule.step(state, 2, epsilon, start, rng) != GREEDY) - epsilon for start in starts])
-    assert ahead.min() > -30 and ahead.max() < 300
+    assert ahead.min() > -300 and ahead.max() < 300  # That many owed steps push by ten standard deviations.
 
 
 @given(st.floats(-10, 10), st.floats(0, 0.999))
