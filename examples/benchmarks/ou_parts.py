@@ -26,7 +26,7 @@ RULES = {"ou": "ou", "no stuck push": NoStuckPush, "no blur": NoBlur, "white": "
 
 def main(
     studies: tuple[str, ...] = ("tabular-unseen", "deep-minigrid"),
-    seeds: int = 20,
+    seeds: int = 10,
     out: str = "results",
     jobs: int | None = None,
 ) -> None:

@@ -20,7 +20,8 @@ TIMING = fields(
     stuck=float,  # 1 if the last two episodes were equally long.
     bursting=float,  # 1 during a burst.
 )
-N_FIELDS = len(TIMING)
+FIELD_NAMES = list(TIMING.names or ())
+N_FIELDS = len(FIELD_NAMES)
 
 #: The push towards a burst while one is on, and while none is. The gap between them makes bursts last.
 BURST_PUSH, IDLE_PUSH = 2.0, -0.5
@@ -57,7 +58,7 @@ class OURule(Rule):
     def pool(self, n_envs: int) -> list[int]:
         # Independent envs stray from ε further than one does. With no slack, one's burst would end another's.
         self.slack = math.sqrt(n_envs - 1)
-        return [TIMING.names.index("owed")]  # type: ignore[union-attr]
+        return [FIELD_NAMES.index("owed")]
 
     def step(self, state: np.ndarray, n_actions: int, epsilon: float, episode_start: bool, rng: Generator) -> int:
         if len(state) < N_FIELDS + n_actions:  # A subclass may have its own, and numba checks no bounds.
