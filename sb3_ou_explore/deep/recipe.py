@@ -37,10 +37,12 @@ class Recipe(NamedTuple):
     loop_discount: float = 0.2
     #: Under a shaped reward, states whose errors are always large count for less.
     weigh_errors: bool = True
+    #: With the scout, every step explores until a reward has been seen.
+    await_reward: bool = True
 
 
 #: What the recipes in models of format 3 leave unsaid.
-FORMAT_3 = {"loop_discount": 0.0, "weigh_errors": False}
+FORMAT_3 = {"loop_discount": 0.0, "weigh_errors": False, "await_reward": False}
 
 
 def make_recipe(changes: Mapping[str, Any]) -> Recipe:

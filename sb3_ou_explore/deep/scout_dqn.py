@@ -140,7 +140,8 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
 
     def _is_blank(self) -> bool:
         """With the scout, exploration goes on until the first reward, before which the network has nothing to say."""
-        return bool(self._explorer.scout and self.exploration_rate and not self.policy.scaling.has_seen_reward)
+        waits = self._explorer.scout and self.exploration_rate and self.policy.recipe.await_reward
+        return bool(waits) and not self.policy.scaling.has_seen_reward
 
     def _horizon(self) -> tuple[int, float]:
         return self.n_steps, self.gamma
