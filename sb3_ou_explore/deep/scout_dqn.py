@@ -3,7 +3,6 @@
 import warnings
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3 import DQN
@@ -14,12 +13,9 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from sb3_ou_explore import checks
 from sb3_ou_explore.deep import policies
 from sb3_ou_explore.deep.families import SCOUT_FAMILY
-from sb3_ou_explore.deep.observations import refuse_non_finite
-from sb3_ou_explore.deep.progress import ProgressMixin
 from sb3_ou_explore.deep.recipe import FORMAT_3, Recipe
-from sb3_ou_explore.deep.scaling import Tracker
 from sb3_ou_explore.deep.steps import Step
-from sb3_ou_explore.deep.weighting import Weighting, new_weighting
+from sb3_ou_explore.deep.tracking import TrackingMixin
 from sb3_ou_explore.exploration.rule import Rule
 from sb3_ou_explore.observations import parts_of
 
@@ -27,7 +23,7 @@ from sb3_ou_explore.observations import parts_of
 BUFFER_SIZE, BUFFER_BYTES = 1_000_000, 2**31
 
 
-class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
+class ScoutDQN(TrackingMixin, DQN):  # type: ignore[misc]
     """It takes the arguments of :class:`OUDQN`, with other defaults. These differ in meaning:
 
     :param buffer_size: By default a million transitions, or fewer if those would take over 2 GiB.
@@ -46,9 +42,7 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
     recipe: ClassVar[Recipe] = Recipe()
     policy: policies.ScoutPolicy
     _family = SCOUT_FAMILY
-    _transient = *ProgressMixin._transient, "_tracker", "_continues"
-    _tracker: Tracker | None = None
-    _weighting: Weighting
+    _transient = *TrackingMixin._transient, "_continues"
     #: Whether the next step goes on from the last one in the buffer.
     _continues = False
 
@@ -122,22 +116,6 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
             warnings.filterwarnings("ignore", "`n_steps=|The number of environments used is greater")
             super()._setup_model()
 
-    def _restore_state(self) -> None:
-        widths = self.policy.net_arch if self.policy.recipe.weigh_errors else []
-        self._weighting, self._engine = new_weighting(widths[-1] if widths else 0), None
-        super()._restore_state()
-
-    def _get_arrays(self) -> dict[str, np.ndarray]:
-        return super()._get_arrays() | {f"weighting_{name}": array for name, array in self._weighting._asdict().items()}
-
-    def _set_arrays(self, arrays: dict[str, np.ndarray]) -> None:
-        super()._set_arrays(arrays)
-        for name, array in self._weighting._asdict().items():
-            array[:] = arrays.get(f"weighting_{name}", array)
-
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_weighting"]
-
     def _is_blank(self) -> bool:
         """With the scout, exploration goes on until the first reward, before which the network has nothing to say."""
         waits = self._explorer.scout and self.exploration_rate and self.policy.recipe.await_reward
@@ -150,27 +128,7 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
         """How far the target network moves after a gradient step, counted from 0 in this call to ``train``."""
         return 0.0 if (self._n_updates + step + 1) % self.target_update_interval else self.tau
 
-    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        if self._tracker is None:
-            self._start_tracking()
-        super().train(gradient_steps, batch_size)
-
-    def _start_tracking(self) -> None:
-        """If the buffer was loaded or filled by hand, and so holds what the scaling has not seen, start from that."""
-        scaling, recipe, parts = self.policy.scaling, self.policy.recipe, parts_of(self.observation_space)
-        buffer: Any = self.replay_buffer
-        lacks_numbers = scaling.width and not scaling.statistics.any()
-        if lacks_numbers or (not scaling.has_seen_reward and buffer.rewards[: buffer.size()].any()):
-            _refuse_non_finite(buffer)
-            tracker = Tracker(scaling, self._weighting, recipe, buffer.n_envs)
-            for position in range(buffer.size()):
-                row = {part.key: part.of(buffer.observations)[position] for part in parts}
-                observations = buffer._normalize_obs(row.get(None, row), self._vec_normalize_env)
-                tracker.add(observations, buffer.rewards[position], buffer.dones[position], self.gamma)
-        self._tracker = Tracker(scaling, self._weighting, recipe, self.n_envs)
-
     def _start_acting(self) -> None:
-        self._start_tracking()
         self.exploration_rate = self.exploration_schedule(1 - self.num_timesteps / max(self._total_timesteps, 1))
         super()._start_acting()
 
@@ -187,13 +145,10 @@ class ScoutDQN(ProgressMixin, DQN):  # type: ignore[misc]
         super()._after_step(step)
         buffer, scout = self.replay_buffer, self._explorer.scout
         buffer.loops[buffer.pos - 1] = scout.trail.looped if scout else False  # type: ignore[union-attr]
-        self._tracker.add(self._last_obs, step.stored_rewards, step.ended, self.gamma)  # type: ignore[union-attr]
 
     def _adopt_buffer(self, buffer: Any) -> None:
         super()._adopt_buffer(buffer)
-        _refuse_non_finite(buffer)
         self._continues = False
-        self._start_tracking()
 
     def _on_step(self) -> None:
         """Unlike DQN's, this leaves the target network to the update."""
@@ -207,11 +162,3 @@ def _with_recipe(policy_kwargs: dict[str, Any] | None, recipe: Recipe) -> dict[s
     """The whole recipe is saved, so that a model keeps it when the defaults change."""
     given = policy_kwargs or {}
     return given | {"recipe": recipe._asdict() | given.get("recipe", {})}
-
-
-def _refuse_non_finite(buffer: Any) -> None:
-    for name in ("observations", "next_observations", "rewards"):
-        arrays = getattr(buffer, name)
-        for key, array in arrays.items() if isinstance(arrays, dict) else [(None, arrays)]:
-            label = name if key is None else f"{name}[{key!r}]"
-            refuse_non_finite(label, array[: buffer.size()], "The replay buffer's position")

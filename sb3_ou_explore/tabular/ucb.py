@@ -1,4 +1,4 @@
-"""Q-learning with an upper-confidence bonus (Jin, Allen-Zhu, Bubeck and Jordan, 2018), and randomized rewards."""
+"""Q-learning with an upper-confidence bonus (Jin et al., 2018, https://arxiv.org/abs/1807.03765), and reward noise."""
 
 import math
 
