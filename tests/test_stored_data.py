@@ -8,6 +8,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from minigrid.wrappers import ImgObsWrapper
 
 from sb3_ou_explore import OUDQN, OUQRDQN, UCBQ, QLearning, ScoutDQN
 from sb3_ou_explore.studies import api, tables
@@ -73,6 +74,26 @@ def test_scouts_of_format_3_open_with_their_memory_and_train_on():
         assert (graph.status[0].cells, graph.tries.sum()) == (cells, steps)
         model.learn(20, reset_num_timesteps=False)
         assert graph.tries.sum() == steps + 20
+
+
+@pytest.mark.parametrize(
+    "kind, name, actions, share",
+    [(OUDQN, "oudqn", [1] * 7, 0.4775), (QLearning, "q_learning", [0, 0, 0, 1, 1, 1, 0], 0.3125)],
+)
+def test_models_of_format_4_open_and_train_on(kind, name, actions, share):
+    model = kind.load(FORMAT_1.with_name("format-4") / name, gym.make("ChainWorld-v0"))
+    assert (model.predict(np.arange(7), deterministic=True)[0].tolist(), model.explored_share) == (actions, share)
+    assert model.learn(20, reset_num_timesteps=False).num_timesteps == 420
+
+
+def test_scout_dqn_of_format_4_opens_with_its_trail_and_its_weighting():
+    env = gym.wrappers.FlattenObservation(ImgObsWrapper(gym.make("MiniGrid-Empty-Random-5x5-v0")))
+    model = ScoutDQN.load(FORMAT_1.with_name("format-4") / "scoutdqn", env)
+    values = model.q_net(model.policy.obs_to_tensor(env.reset(seed=0)[0])[0])
+    assert values[0, :3].tolist() == pytest.approx([0.6415, 0.7661, 0.8926], abs=1e-3)
+    assert model._explorer.scout.trail.mismatches.tolist() == [(7, 16)]
+    assert (model._weighting.tally[0].new_rewards, model._weighting.readout[0]) == pytest.approx((1500, 0.014503), 1e-4)
+    assert model.learn(20, reset_num_timesteps=False).num_timesteps == 1520
 
 
 def test_a_format_1_report_is_written_again_and_has_no_model(tmp_path):
