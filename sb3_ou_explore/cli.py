@@ -104,7 +104,7 @@ class List:
 
     def __call__(self) -> bool:
         for name, path in spec.builtin_studies().items():
-            print(f"{name:<18}{spec.read(path)['description']}")
+            print(f"{name:<22} {spec.read(path)['description']}")
         return True
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
@@ -92,7 +93,11 @@ def _writing(path: Any, suffix: str) -> Iterator[Any]:
 
 
 def _as_text(arrays: dict[str, Any]) -> str:
-    np.savez_compressed(file := io.BytesIO(), **arrays)
+    """An npz file. numpy's own compression takes seconds on the scout's memory, so this has the lightest."""
+    with ZipFile(file := io.BytesIO(), "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, array)
     return base64.b64encode(file.getvalue()).decode()
 
 

@@ -114,13 +114,14 @@ def _rms_norm(layer: Any, tensors: np.ndarray, x: np.ndarray) -> None:
 
 @vectorised
 def _dueling(delta: np.ndarray, below: np.ndarray) -> None:
-    for column in range(delta.shape[1]):
-        total = ZERO
-        for action in range(len(delta)):
-            total += delta[action, column]
-        below[0, column] = total
-        for action in range(len(delta)):
-            below[1 + action, column] = delta[action, column] - total / np.float32(len(delta))
+    n_actions, n = delta.shape
+    clear(below.ctypes.data, n)
+    for action in range(n_actions):
+        for column in range(n):
+            below[0, column] += delta[action, column]
+    for action in range(n_actions):
+        for column in range(n):
+            below[1 + action, column] = delta[action, column] - below[0, column] / np.float32(n_actions)
 
 
 @vectorised

@@ -101,12 +101,17 @@ def _rms_norm(layer: Any, gains: int, x: np.ndarray, out: np.ndarray) -> None:
 
 @vectorised
 def _dueling(x: np.ndarray, out: np.ndarray) -> None:
-    for column in range(out.shape[1]):
-        total = ZERO
-        for action in range(len(out)):
-            total += x[1 + action, column]
-        for action in range(len(out)):
-            out[action, column] = x[0, column] + (x[1 + action, column] - total / np.float32(len(out)))
+    """The last row holds the mean until its own turn. Rows are walked along, as they lie in memory."""
+    (n_actions, n), mean = out.shape, out[len(out) - 1]
+    clear(mean.ctypes.data, n)
+    for action in range(n_actions):
+        for column in range(n):
+            mean[column] += x[1 + action, column]
+    for column in range(n):
+        mean[column] /= np.float32(n_actions)
+    for action in range(n_actions):
+        for column in range(n):
+            out[action, column] = x[0, column] + (x[1 + action, column] - mean[column])
 
 
 @vectorised
