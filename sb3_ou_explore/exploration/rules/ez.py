@@ -5,9 +5,19 @@ from numpy.random import Generator
 
 from sb3_ou_explore import checks
 from sb3_ou_explore.exploration.rule import GREEDY, Rule, uniform_action
+from sb3_ou_explore.jit import fields
 
-#: The slots of the state.
-ACTION, AGE, WEIGHT_LEFT, BURSTS, BURST_STEPS, OWED, FIRST_EPSILON = SLOTS = range(7)
+STATE = fields(
+    action=float,  # The present burst's.
+    age=float,  # Its steps so far.
+    weight_left=float,  # It ends when this is used up.
+    bursts=float,  # How many there have been, and their steps in all.
+    burst_steps=float,
+    owed=float,  # The sum of ε so far, less the steps that explored.
+    first_epsilon=float,  # ε when the present burst began.
+)
+FIELD_NAMES = list(STATE.names or ())
+N_FIELDS = len(FIELD_NAMES)
 #: Several envs start no burst while together they are this many exploring steps ahead of ε.
 OVERDRAFT = 30.0
 
@@ -35,30 +45,31 @@ class EZRule(Rule):
         self.keeps_count = False
 
     def initial_state(self, n_actions: int, rng: Generator) -> np.ndarray:
-        return np.zeros(len(SLOTS))
+        return np.zeros(N_FIELDS)
 
     def pool(self, n_envs: int) -> list[int]:
         # With many envs ε falls within the life of one burst, so the rate of starts alone cannot follow it.
         self.keeps_count = self.match_share
-        return [BURSTS, BURST_STEPS, OWED]
+        return [FIELD_NAMES.index(name) for name in ("bursts", "burst_steps", "owed")]
 
     def step(self, state: np.ndarray, n_actions: int, epsilon: float, episode_start: bool, rng: Generator) -> int:
-        credit = 1.0 + state[OWED] / OVERDRAFT if self.keeps_count else 1.0
-        outdated = credit <= 0.0 and state[FIRST_EPSILON] > 2.0 * epsilon
-        state[OWED] += self.keeps_count * min(epsilon, 1.0)
-        if episode_start or outdated or state[WEIGHT_LEFT] <= 0.0 or state[AGE] >= self.max_duration:
-            state[WEIGHT_LEFT] = 0.0
+        named = state[:N_FIELDS].view(STATE)[0]
+        credit = 1.0 + named.owed / OVERDRAFT if self.keeps_count else 1.0
+        outdated = credit <= 0.0 and named.first_epsilon > 2.0 * epsilon
+        named.owed += self.keeps_count * min(epsilon, 1.0)
+        if episode_start or outdated or named.weight_left <= 0.0 or named.age >= self.max_duration:
+            named.weight_left = 0.0
             rate = epsilon
-            if self.match_share and state[BURSTS] > 0:
-                rate /= epsilon + (1.0 - epsilon) * state[BURST_STEPS] / state[BURSTS]
+            if self.match_share and named.bursts > 0:
+                rate /= epsilon + (1.0 - epsilon) * named.burst_steps / named.bursts
             if rng.random() >= rate * credit and epsilon < 1.0:
                 return GREEDY
-            state[ACTION], state[AGE], state[FIRST_EPSILON] = uniform_action(n_actions, rng), 0.0, epsilon
-            state[WEIGHT_LEFT] = rng.random() * self.total_weight
-            state[BURSTS] += 1
+            named.action, named.age, named.first_epsilon = uniform_action(n_actions, rng), 0.0, epsilon
+            named.weight_left = rng.random() * self.total_weight
+            named.bursts += 1
         # Inverse-CDF sampling of the length, a term a step: the burst ends when its drawn weight is used up.
-        state[AGE] += 1
-        state[WEIGHT_LEFT] -= state[AGE] ** -self.mu
-        state[BURST_STEPS] += 1
-        state[OWED] -= self.keeps_count
-        return int(state[ACTION])
+        named.age += 1
+        named.weight_left -= named.age ** -self.mu
+        named.burst_steps += 1
+        named.owed -= self.keeps_count
+        return int(named.action)
