@@ -72,12 +72,13 @@ class Runner:
     def film(self, keys: list[str]) -> None:
         """Animate the kept models of these cells, where that has not been done. A failure costs only the picture."""
         folders = {key: kept[0] for key in keys if (kept := store.kept_model(self._out, key))}
-        for key, folder in folders.items():
-            if not (folder / store.FILM).exists():
-                files = {file.name: file.read_bytes() for file in folder.iterdir()}
-                for _, outcome in self._workers.map(film.shoot, {key: (self.parcels[key], files)}):
-                    if not isinstance(outcome, Failed):
-                        store.write_bytes(folder / store.FILM, outcome.result)
+        with self._workers.apart() as workers:  # With no screen, some renderers abort their process.
+            for key, folder in folders.items():
+                if not (folder / store.FILM).exists():
+                    files = {file.name: file.read_bytes() for file in folder.iterdir()}
+                    for _, outcome in workers.map(film.shoot, {key: (self.parcels[key], files)}):
+                        if not isinstance(outcome, Failed):
+                            store.write_bytes(folder / store.FILM, outcome.result)
 
     @property
     def failures(self) -> list[str]:

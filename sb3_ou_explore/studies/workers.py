@@ -11,7 +11,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,10 +55,14 @@ class Workers:
         """The files as the workers would find them."""
         return reads.digests(paths)
 
+    def apart(self) -> AbstractContextManager["Workers"]:
+        """Workers whose crash this process would outlive."""
+        return _processes(1, quiet=True) if type(self) is Workers else nullcontext(self)
+
 
 class _Local(Workers):
-    def __init__(self, threads: ThreadPoolExecutor, study: str) -> None:
-        self._threads, self._study, self._told = threads, study, False
+    def __init__(self, threads: ThreadPoolExecutor, study: str, quiet: bool) -> None:
+        self._threads, self._study, self._told = threads, study, quiet
 
     def map(self, function: Callable[..., Any], calls: Calls) -> Outcomes:
         futures = {
@@ -115,7 +119,6 @@ class _Cluster(Workers):
 @contextmanager
 def open_workers(jobs: int | None, cluster: str | None, *, apart: bool) -> Iterator[Workers]:
     """Yield the workers for one study. With ``apart``, even a single job gets a new process."""
-    study = uuid.uuid4().hex
     if cluster is not None:
         if jobs is not None:
             raise ValueError("jobs and cluster are both given; leave jobs out, since a cluster has its own workers.")
@@ -124,18 +127,24 @@ def open_workers(jobs: int | None, cluster: str | None, *, apart: bool) -> Itera
         except ImportError:
             raise ValueError("cluster needs the dask extra; install it with: pip install '.[dask]'") from None
         with Client(cluster, timeout=10, set_as_default=False) as client:
-            yield _Cluster(client, study)
+            yield _Cluster(client, uuid.uuid4().hex)
     elif (n_jobs := joblib.cpu_count() if jobs is None else checks.integer("jobs", jobs, 1)) == 1 and not apart:
         yield Workers()
     else:
-        threads = ThreadPoolExecutor(n_jobs)
-        try:
-            yield _Local(threads, study)
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
-            for thread, child in list(_children.items()):
-                if child.study == study:
-                    _end_child(thread)
+        with _processes(n_jobs, quiet=False) as workers:
+            yield workers
+
+
+@contextmanager
+def _processes(n_jobs: int, *, quiet: bool) -> Iterator[Workers]:
+    threads, study = ThreadPoolExecutor(n_jobs), uuid.uuid4().hex
+    try:
+        yield _Local(threads, study, quiet)
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+        for thread, child in list(_children.items()):
+            if child.study == study:
+                _end_child(thread)
 
 
 def _on_worker(*args: Any) -> Done | Failed:

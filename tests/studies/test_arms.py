@@ -17,7 +17,7 @@ from sb3_ou_explore.studies import advice, building, comparison, families, plots
 from sb3_ou_explore.studies.distractors import AppendNoise
 from sb3_ou_explore.studies.spec import Cell
 from tests.helpers import Sticky, Toy
-from tests.studies.toys import QUIET, Jobs, JobsWithMethod, one, score
+from tests.studies.toys import QUIET, Jobs, JobsWithMethod, NoScreen, one, score
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 SHORT = {"n_steps": 8, "batch_size": 8, "n_epochs": 1}
@@ -232,6 +232,13 @@ def test_the_printed_lines_run_and_the_page_has_an_animation(keys, tmp_path, mon
     assert names["model"].num_timesteps >= 12
     assert Image.open(next(tmp_path.rglob("*.gif"))).n_frames > 1
     assert "data:image/gif" in results._repr_html_()
+
+
+def test_a_renderer_that_crashes_costs_only_the_animation(tmp_path, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr(plots, "write_plots", lambda results: None)
+    assert (one(NoScreen, tmp_path).folder / "report.html").exists()
+    assert not list(tmp_path.rglob("*.gif"))
 
 
 def test_tensorboard_gets_curves_by_task_arm_and_seed(tmp_path):

@@ -66,3 +66,20 @@ class JobsWithMethod(Jobs):
 
 gym.register("Fragile-v0", Fragile)
 gym.register("Jobs-v0", JobsWithMethod)
+
+
+class NoScreen(gym.Env):
+    """Its renderer ends the process, as MuJoCo's can on a server."""
+
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+    observation_space = action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 1, float(action), True, False, {}
+
+    def render(self):
+        os._exit(1)

@@ -69,7 +69,7 @@ class EZRule(Rule):
             named.bursts += 1
         # Inverse-CDF sampling of the length, a term a step: the burst ends when its drawn weight is used up.
         named.age += 1
-        named.weight_left -= named.age ** -self.mu
+        named.weight_left -= named.age**-self.mu
         named.burst_steps += 1
         named.owed -= self.keeps_count
         return int(named.action)
