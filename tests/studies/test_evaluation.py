@@ -89,7 +89,8 @@ def test_a_long_episode_has_its_exact_value_and_threshold(tmp_path):
     cell = one(partial(FiniteEnv, FiniteMDP(to, 1.0, to == 1440, to == 1440), None), tmp_path).tasks["t"]["a"]
     assert (cell.greedy.item(), cell.cut_at, cell.settings["solved"]) == (1, None, 0.9)
     cell = one("CliffWalking-v1", tmp_path).tasks["t"]["a"]
-    assert (cell.greedy.item(), cell.cut_at, cell.settings["solved"]) == (-1000, 1000, -14.3)
+    assert (cell.cut_at, cell.settings["solved"]) == (1000, -14.3)
+    assert cell.greedy.item() / 1000 in (-1, -100)  # The untrained agent walks into a wall, or off the cliff.
 
 
 @pytest.mark.parametrize(

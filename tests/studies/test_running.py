@@ -83,7 +83,8 @@ def test_a_factory_serves_scores_are_clean_and_equal_arms_are_called_so(agent, t
 def test_an_env_without_a_time_limit_cannot_hang_a_study(tmp_path):
     study = chain(tasks={"cliff": {"env": "CliffWalking-v1", "wrappers": [gym.Wrapper]}}, timesteps=1, seeds=1)
     cell = run_study(study, out=tmp_path, **QUIET).tasks["cliff"]["ou"]
-    assert (cell.greedy.item(), cell.cut_at) == (-1000, 1000)
+    assert cell.cut_at == 1000
+    assert cell.greedy.item() / 1000 in (-1, -100)  # The untrained agent walks into a wall, or off the cliff.
 
 
 def test_deep_runs_by_episodes_and_a_continuous_picture(tmp_path):
