@@ -153,9 +153,9 @@ class RolloutMixin(ActingMixin):
             self._store_as_sb3(replay_buffer, step, new_obs, reward, infos)
         if copies:
             self._last_obs = copied(new_obs)
-        if step.legal is not None or self._family.has_recipe:
-            self._mark(replay_buffer, position, step)
         self._after_step(step)
+        if step.legal is not None or self._family.has_recipe:  # Last, since a flag holds what the scout made of it.
+            self._mark(replay_buffer, position, step)
         self._stored_steps = self.num_timesteps
 
     def _store_as_sb3(self, buffer: Any, step: Step, new_obs: Any, reward: Any, infos: Any) -> None:

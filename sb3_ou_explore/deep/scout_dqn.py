@@ -139,12 +139,8 @@ class ScoutDQN(TrackingMixin, DQN):  # type: ignore[misc]
     def _mark(self, buffer: Any, position: int, step: Step) -> None:
         super()._mark(buffer, position, step)
         buffer.follows[position], buffer.off_policy[position] = self._continues, self.explored
+        buffer.loops[position] = scout.trail.looped if (scout := self._explorer.scout) else False
         self._continues = True
-
-    def _after_step(self, step: Step) -> None:
-        super()._after_step(step)
-        buffer, scout = self.replay_buffer, self._explorer.scout
-        buffer.loops[buffer.pos - 1] = scout.trail.looped if scout else False  # type: ignore[union-attr]
 
     def _adopt_buffer(self, buffer: Any) -> None:
         super()._adopt_buffer(buffer)

@@ -127,6 +127,15 @@ def test_the_scaling_takes_in_a_first_reward_that_was_added_by_hand():
     assert model.learn(5, reset_num_timesteps=False).policy.scaling.reward_scale == 7
 
 
+def test_a_callback_may_put_in_another_buffer():
+    def swap(names, _):
+        if (model := names["self"]).num_timesteps == 5:
+            model.replay_buffer = ReplayBuffer(99, model.observation_space, model.action_space)
+        return True
+
+    assert scout(toy()).learn(30, swap).replay_buffer.size() == 25
+
+
 def test_the_scaling_is_that_of_all_the_data():
     seen = []
     model = scout(make_vec_env(lambda: toy(MIXED, length=30, reward=lambda _: -3.0), 2), gamma=1, learning_starts=999)
