@@ -14,6 +14,11 @@ TERMINAL_MASK = "terminal_action_mask"
 _INSTALLER = "_keep_last_steps"
 
 
+def keep_mask(env: gym.Env, info: dict[str, Any]) -> None:
+    """Put the env's present mask into ``info``."""
+    info[TERMINAL_MASK] = copied(env.get_wrapper_attr(METHOD)())
+
+
 class _Step:
     """An env's ``step``. At an episode's end it copies what the reset may overwrite, and asks for the mask."""
 
@@ -27,7 +32,7 @@ class _Step:
         if terminated or truncated:
             observation, info = copied(observation), copied(info)
             if self.asks_masks and not terminated:
-                info[TERMINAL_MASK] = copied(self.env.get_wrapper_attr(METHOD)())
+                keep_mask(self.env, info)
         return observation, reward, terminated, truncated, info
 
 

@@ -10,9 +10,8 @@ from typing import Any
 
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecEnvWrapper
 
-from sb3_ou_explore.deep.last_step import TERMINAL_MASK, keep_last_steps
+from sb3_ou_explore.deep.last_step import keep_last_steps, keep_mask
 from sb3_ou_explore.deep.mirrored import STEPPING
-from sb3_ou_explore.exploration.masks import METHOD
 from sb3_ou_explore.observations import copied
 
 
@@ -32,7 +31,7 @@ class _StepWait:
             if done:
                 info["terminal_observation"] = copied(observation)
                 if self.asks_masks and not terminated:
-                    info[TERMINAL_MASK] = copied(single.get_wrapper_attr(METHOD)())
+                    keep_mask(single, info)
                 observation, env.reset_infos[i] = single.reset()
             if plain is None:
                 for key, array in arrays.items():

@@ -61,7 +61,6 @@ def _run(
     cluster: str | None = None,
     verbose: bool = True,
 ) -> Results:
-    table = table | ({} if seeds is None else {"seeds": seeds})
     study, stop = spec.build(table, timesteps, seeds).part(*part), None
     if command.startswith("sb3-ou-explore"):
         for option, chosen, names in zip(("--tasks", "--arms"), part, zip(*study.cells, strict=True), strict=True):

@@ -33,16 +33,18 @@ def _encode(network: Network, observations: np.ndarray, rows: np.ndarray) -> Non
             place = width + i if sparse else start
             for column in range(len(rows)):
                 features[place, column] = clipped((observations[np.uint64(rows[column]), i] - shift) * gain, clip)
-            for column in range(len(rows) if sparse else 0):
-                features[i, column] = start
-        for column in range(len(rows) if classes else 0):
-            x = observations[rows[column], i]
-            if not 0 <= x < classes:
-                raise RuntimeError("An observation is outside the observation space; mend the env or its space.")
             if sparse:
-                features[i, column], features[width + i, column] = start + int(x), 1.0
-            else:
-                features[start + int(x), column] = 1.0
+                for column in range(len(rows)):
+                    features[i, column] = start
+        else:
+            for column in range(len(rows)):
+                x = observations[rows[column], i]
+                if not 0 <= x < classes:
+                    raise RuntimeError("An observation is outside the observation space; mend the env or its space.")
+                if sparse:
+                    features[i, column], features[width + i, column] = start + int(x), 1.0
+                else:
+                    features[start + int(x), column] = 1.0
         start += max(classes, 1)
         number += classes == 0
 
