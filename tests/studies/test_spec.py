@@ -68,7 +68,11 @@ def test_another_encoding_is_named(tmp_path):
 
 @pytest.mark.parametrize("name", spec.builtin_studies())
 def test_every_built_in_study_builds_distinct_cells(name):
-    settings, cells = planning.prepare(spec.build(spec.read(name)))
+    study = spec.build(spec.read(name))
+    if name.startswith("everyday-held-out"):  # The test extra lacks their envs.
+        for cell in study.cells.values():
+            pytest.importorskip(cell.env.partition(":")[0])
+    settings, cells = planning.prepare(study)
     assert len(cells) == len(settings["cells"]) > 1
 
 
