@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from sb3_ou_explore.mdp import FiniteMDP as FiniteMDP
     from sb3_ou_explore.studies.api import compare as compare
     from sb3_ou_explore.studies.api import run_study as run_study
-    from sb3_ou_explore.studies.results import Results as Results
+    from sb3_ou_explore.studies.report.results import Results as Results
     from sb3_ou_explore.tabular.q_learning import QLearning as QLearning
     from sb3_ou_explore.tabular.ucb import UCBQ as UCBQ
     from sb3_ou_explore.wrappers.discretize import Discretize as Discretize
@@ -37,7 +37,7 @@ _HOMES = {
     "FiniteMDP": "mdp",
     "compare": "studies.api",
     "run_study": "studies.api",
-    "Results": "studies.results",
+    "Results": "studies.report.results",
     "QLearning": "tabular.q_learning",
     "UCBQ": "tabular.ucb",
     "Discretize": "wrappers.discretize",

@@ -13,7 +13,8 @@ from typing import Any
 import tyro
 
 from sb3_ou_explore import checks
-from sb3_ou_explore.studies import spec
+from sb3_ou_explore.studies.plan import spec
+from sb3_ou_explore.studies.plan.setup import merge
 
 #: An option that takes several values, and may be given several times.
 _Repeatable = tyro.conf.UseAppendAction[list[list[str]]]
@@ -22,11 +23,13 @@ _Repeatable = tyro.conf.UseAppendAction[list[list[str]]]
 @dataclass(kw_only=True)
 class _Running:
     out: Path = Path("results")
-    """The results folder. Runs that it already holds are not done again."""
+    """The results folder. Its runs of installed envs with the same settings are not done again."""
     jobs: int | None = None
     """How many runs to do at a time on this machine; by default one for each core."""
     cluster: str | None = None
     """The address of a Dask scheduler to run on."""
+    resume: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Also keep the latest finished runs of your own code or data, which you vouch is unchanged."""
 
 
 @dataclass
@@ -138,7 +141,7 @@ def _pairs(option: str, pairs: Iterable[str]) -> dict[str, Any]:
             value = {"true": True, "false": False, "none": None}.get(text.lower(), text)
         for key in reversed(name.split(".")):
             value = {key: value}
-        table = spec.merge(table, value)
+        table = merge(table, value)
     return table
 
 
@@ -155,5 +158,5 @@ def main(args: Sequence[str] | None = None) -> int:
         print("error:", *str(error).split(), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("Stopped. Finished runs are kept; the same command goes on from them.", file=sys.stderr)
+        print("Stopped. Finished runs are kept; the same command with --resume goes on from them.", file=sys.stderr)
         return 130

@@ -39,7 +39,7 @@ def register(*, for_enjoy: bool = False) -> None:
 def _manager() -> type:
     from rl_zoo3 import exp_manager
 
-    from sb3_ou_explore.studies.sb3 import policy_for
+    from sb3_ou_explore.studies.agents.fitting import policy_for
 
     class Manager(exp_manager.ExperimentManager):
         def __init__(self, *args: Any, **kwargs: Any) -> None:

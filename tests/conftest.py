@@ -10,5 +10,5 @@ torch.set_num_threads(1)
 @pytest.fixture
 def no_pictures(monkeypatch):
     """Drawing a report takes longer than a tiny study. ``monkeypatch.undo()`` brings it back."""
-    monkeypatch.setattr("sb3_ou_explore.studies.plots.write_plots", lambda results: None)
-    monkeypatch.setattr("sb3_ou_explore.studies.runner.Runner.film", lambda *_: None)
+    monkeypatch.setattr("sb3_ou_explore.studies.report.plots.write_plots", lambda results: None)
+    monkeypatch.setattr("sb3_ou_explore.studies.run.runner.Runner.film", lambda *_: None)

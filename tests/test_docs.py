@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 from sb3_ou_explore.cli import main
-from sb3_ou_explore.studies import planning, spec
+from sb3_ou_explore.studies.plan import spec
+from sb3_ou_explore.studies.run import preparing
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -35,7 +36,7 @@ def test_python_snippets_run(snippets):
 @pytest.mark.parametrize("snippets", blocks("toml"))
 def test_study_files_are_valid(snippets):
     for snippet in snippets:
-        assert planning.prepare(spec.build(tomllib.loads(snippet)))[1]
+        assert preparing.prepare(spec.build(tomllib.loads(snippet)))[1]
 
 
 @pytest.mark.parametrize("snippets", blocks("sh"))
@@ -45,7 +46,7 @@ def test_commands_work_at_a_small_size(snippets, no_pictures):
         if program != "sb3-ou-explore" or (args[0] == "run" and args[1] in spec.builtin_studies()):
             continue  # The built-in studies have tests of their own.
         if args[0] == "run" and args[1].startswith("examples/benchmarks/"):  # These are long, and need other packages.
-            assert spec.build(spec.read(ROOT / args[1])).cells
+            assert spec.build(spec.read(ROOT / args[1])).setups
             continue
         small = {"compare": "--seeds 1 --jobs 1 --timesteps 10", "run": "--seeds 1 --jobs 1"}.get(args[0], "")
         assert main(args + small.split()) == 0
@@ -58,7 +59,6 @@ def test_commands_work_at_a_small_size(snippets, no_pictures):
         ("existing_script.py", {"timesteps": 400}, "Best return"),
         ("own_rule.py", {"seeds": 2, "timesteps": 2000}, "WholeEpisodes"),
         ("job_shop.py", {"timesteps": 60}, "MaskablePPO"),
-        ("ucb_taxi.py", {"timesteps": 800}, "7.93"),
         ("benchmarks/tabular_speed.py", {"seeds": 1, "steps": 10}, "Blackjack"),
     ],
 )
@@ -66,6 +66,13 @@ def test_examples_run_at_a_small_size(script, kwargs, printed, capsys):
     with joblib.parallel_config("sequential"):
         runpy.run_path(str(ROOT / "examples" / script))["main"](**kwargs)
     assert printed in capsys.readouterr().out
+
+
+def test_the_taxi_example_learns_the_best_policy(capsys):
+    runpy.run_path(str(ROOT / "examples/ucb_taxi.py"))["main"]()
+    best, first, *_, last = map(float, re.findall(r"-?\d+\.\d\d", capsys.readouterr().out))
+    assert best == 7.93
+    assert first > 1 > last >= 0
 
 
 def test_the_noise_figure_has_the_closed_form(tmp_path, capsys):

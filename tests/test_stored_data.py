@@ -11,8 +11,9 @@ import pytest
 from minigrid.wrappers import ImgObsWrapper
 
 from sb3_ou_explore import OUDQN, OUQRDQN, UCBQ, QLearning, ScoutDQN
-from sb3_ou_explore.studies import api, tables
-from sb3_ou_explore.studies.results import Results
+from sb3_ou_explore.studies import api
+from sb3_ou_explore.studies.report import tables
+from sb3_ou_explore.studies.report.results import Results
 
 FORMAT_1, FORMAT_2 = (Path(__file__).parent / "fixtures" / f"format-{version}" for version in (1, 2))
 

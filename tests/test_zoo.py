@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from sb3_ou_explore import zoo
-from sb3_ou_explore.studies import spec
+from sb3_ou_explore.studies.plan import spec
 from tests.helpers import python
 
 SCRIPT = """

@@ -17,12 +17,15 @@ from bsuite_experiments import EXPERIMENTS, DeepSea, Experiment, Logs
 
 from sb3_ou_explore import checks
 from sb3_ou_explore.seeding import stream
-from sb3_ou_explore.studies import sources, spec, statistics, store
-from sb3_ou_explore.studies.families import agent_class
 from sb3_ou_explore.studies.metrics import short
+from sb3_ou_explore.studies.plan.names import agent_class
+from sb3_ou_explore.studies.plan.setup import PLAIN_SETTINGS
+from sb3_ou_explore.studies.plan.versions import digest, versions
+from sb3_ou_explore.studies.run import store
+from sb3_ou_explore.studies.score import statistics
 
 #: rl-zoo has no settings for bsuite. SB3's buffer of a million steps would not fit a large sea in memory.
-_DQN = spec.PLAIN_SETTINGS | {"buffer_size": 100_000}
+_DQN = PLAIN_SETTINGS | {"buffer_size": 100_000}
 AGENTS = {"ScoutDQN": {}, "DQN": _DQN, "OUDQN": _DQN, "PPO": {}}
 
 Run = dict[str, Any]
@@ -129,7 +132,7 @@ def main(
     sizes = [checks.integer("extra_sizes", size, 1) for size in extra_sizes]
     th.set_num_threads(1)
     for agent in agents:
-        folder = out / f"{agent}-{sources.digest([AGENTS[agent], sources.versions()])[:8]}"
+        folder = out / f"{agent}-{digest([AGENTS[agent], versions()])[:8]}"
         for seed in range(first_seed, first_seed + seeds):
             for name, experiment in chosen.items():
                 settings = experiment.part(part or experiment.default_part)

@@ -23,8 +23,8 @@ from stable_baselines3.common.envs import FakeImageEnv
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_ou_explore import OUDQN, OUQRDQN, ScoutDQN
-from sb3_ou_explore.studies import spec
-from sb3_ou_explore.studies.statistics import estimate
+from sb3_ou_explore.studies.plan import spec
+from sb3_ou_explore.studies.score.statistics import estimate
 
 ZOO = spec.read("deep-zoo")["tasks"]
 CARTPOLE, MOUNTAIN_CAR = ZOO["CartPole"]["settings"], ZOO["MountainCar"]["settings"]

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from sb3_ou_explore import OUProcess
 from sb3_ou_explore.seeding import stream
-from sb3_ou_explore.studies import plots
-from sb3_ou_explore.studies.statistics import estimate
+from sb3_ou_explore.studies.report import plots
+from sb3_ou_explore.studies.score.statistics import estimate
 
 PATH_STEPS, WALK_STEPS, LAGS = 200, 100, 20
 

@@ -6,7 +6,7 @@ import tyro
 
 from sb3_ou_explore import run_study
 from sb3_ou_explore.exploration import OURule
-from sb3_ou_explore.studies import spec
+from sb3_ou_explore.studies.plan import spec
 
 
 class NoStuckPush(OURule):

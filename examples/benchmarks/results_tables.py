@@ -9,10 +9,10 @@ import tyro
 from matplotlib.figure import Figure
 from scipy import stats
 
-from sb3_ou_explore.studies import plots
 from sb3_ou_explore.studies.metrics import CellResult, format_metric, short
-from sb3_ou_explore.studies.results import Results
-from sb3_ou_explore.studies.statistics import p_value
+from sb3_ou_explore.studies.report import plots
+from sb3_ou_explore.studies.report.results import Results
+from sb3_ou_explore.studies.score.statistics import p_value
 
 
 def arms_of(chosen: dict[str, dict[str, CellResult]]) -> list[str]:

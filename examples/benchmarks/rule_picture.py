@@ -8,7 +8,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from sb3_ou_explore.exploration import RULES
-from sb3_ou_explore.studies.plots import COLOURS
+from sb3_ou_explore.studies.report.plots import COLOURS
 
 BLIND = {name: rule for name, rule in RULES.items() if name != "scout"}
 EPISODES, STEPS, SKIPPED = 40, 200, 20

@@ -7,7 +7,7 @@ import tyro
 from matplotlib.figure import Figure
 
 from sb3_ou_explore import OUDQN
-from sb3_ou_explore.studies.plots import COLOURS
+from sb3_ou_explore.studies.report.plots import COLOURS
 
 RULES = {"white": "ε-greedy", "ou": "OU noise", "scout": "the scout"}
 ROWS, GAP = 4, 0.25

@@ -8,7 +8,7 @@ import time
 
 import tyro
 
-from sb3_ou_explore.studies.statistics import estimate
+from sb3_ou_explore.studies.score.statistics import estimate
 
 IMPORTS = "import gymnasium as gym, sb3_ou_explore as ours; "
 DEEP = IMPORTS + "import stable_baselines3 as sb3; {}('MlpPolicy', 'CartPole-v1', buffer_size=10**4).learn({})"

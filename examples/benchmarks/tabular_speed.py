@@ -8,7 +8,7 @@ import numpy as np
 import tyro
 
 from sb3_ou_explore import UCBQ, Discretize, QLearning
-from sb3_ou_explore.studies.statistics import estimate
+from sb3_ou_explore.studies.score.statistics import estimate
 
 ENVS: dict[str, Callable[[], gym.Env]] = {
     **{

@@ -7,7 +7,7 @@ import numpy as np
 import tyro
 
 from sb3_ou_explore import run_study
-from sb3_ou_explore.studies import spec
+from sb3_ou_explore.studies.plan import spec
 
 TASKS = "MountainCar", "CartPole", "Acrobot", "PointMaze"
 

@@ -2,18 +2,24 @@
 
 import os
 import shlex
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import joblib
 
 from sb3_ou_explore import checks
-from sb3_ou_explore.studies import comparison, page, planning, plots, spec, store, tables
-from sb3_ou_explore.studies.results import Results
-from sb3_ou_explore.studies.runner import Runner
-from sb3_ou_explore.studies.sources import digest
-from sb3_ou_explore.studies.workers import open_workers
+from sb3_ou_explore.studies.plan import comparison, spec
+from sb3_ou_explore.studies.plan.versions import digest
+from sb3_ou_explore.studies.report import page, plots, tables
+from sb3_ou_explore.studies.report.results import Results
+from sb3_ou_explore.studies.run import preparing, store
+from sb3_ou_explore.studies.run.cluster import Cluster
+from sb3_ou_explore.studies.run.runner import Runner
+from sb3_ou_explore.studies.run.workers import Pool, Workers
 
 
 def run_study(
@@ -26,6 +32,7 @@ def run_study(
     out: str | os.PathLike[str] = "results",
     jobs: int | None = None,
     cluster: str | None = None,
+    resume: bool = False,
     verbose: bool = True,
 ) -> Results:
     """Do the runs of a study that ``out`` does not hold yet, write the report and return the results.
@@ -40,11 +47,12 @@ def run_study(
     :param out: The results folder.
     :param jobs: How many runs to do at a time on this machine; by default one for each core.
     :param cluster: The address of a Dask scheduler to run on.
+    :param resume: Also keep the latest finished runs of your own code or data, which you vouch is unchanged.
     :param verbose: Show a progress bar, then the tables and verdicts.
     """
     table = dict(study if isinstance(study, Mapping) else spec.read(study))
     command = "run_study" if isinstance(study, Mapping) else shlex.join(["sb3-ou-explore", "run", os.fspath(study)])
-    options: dict[str, Any] = {"out": out, "jobs": jobs, "cluster": cluster, "verbose": verbose}
+    options: dict[str, Any] = {"out": out, "jobs": jobs, "cluster": cluster, "resume": resume, "verbose": verbose}
     return _run(table, command, seeds, timesteps, (tasks, arms), **options)
 
 
@@ -59,19 +67,22 @@ def _run(
     out: str | os.PathLike[str] = "results",
     jobs: int | None = None,
     cluster: str | None = None,
+    resume: bool = False,
     verbose: bool = True,
 ) -> Results:
     study, stop = spec.build(table, timesteps, seeds).part(*part), None
     if command.startswith("sb3-ou-explore"):
-        for option, chosen, names in zip(("--tasks", "--arms"), part, zip(*study.cells, strict=True), strict=True):
+        for option, chosen, names in zip(("--tasks", "--arms"), part, zip(*study.setups, strict=True), strict=True):
             command += f" {option} {shlex.join(dict.fromkeys(names))}" if chosen else ""
         options = {"out": None if os.fspath(out) == "results" else out, "jobs": jobs, "cluster": cluster}
         command += "".join(f" --{key} {shlex.quote(str(value))}" for key, value in options.items() if value)
-    settings, parcels = planning.prepare(study)
-    with open_workers(jobs, cluster, apart=any(parcel.needs_new_process for parcel in parcels.values())) as workers:
-        runner = Runner(settings["cells"], parcels, settings["first_seed"], Path(out), workers)
+    settings, prepared = preparing.prepare(study)
+    with closing(_workers(jobs, cluster)) as workers:
+        runner = Runner(settings, prepared, Path(out), workers, resume=checks.flag("resume", resume))
         folder = Path(out) / f"{store.slug(study.name)}-{digest(settings)[:8]}"
-        settings |= {"command": command, "timesteps": timesteps, "reused": runner.reused}
+        settings |= {"command": command, "timesteps": timesteps, "reused": runner.reused, "notice": runner.notice}
+        if verbose and runner.notice:
+            print(runner.notice, file=sys.stderr)
         store.write(folder / "settings.json", settings, indent=2)
         try:
             runner.run(verbose)
@@ -81,12 +92,19 @@ def _run(
             stop, results = interrupt, Results(folder)
     results.settings["failures"] = results.failures = runner.failures
     store.write(folder / "settings.json", settings | {"failures": results.failures}, indent=2)
-    for parcel in parcels.values():
-        parcel.note_state()
     report(results, verbose=verbose)
     if stop:
         raise stop
     return results
+
+
+def _workers(jobs: int | None, cluster: str | None) -> Workers:
+    if cluster is None:
+        size = joblib.cpu_count() if jobs is None else checks.integer("jobs", jobs, 1)
+        return Workers() if size == 1 else Pool(size)
+    if jobs is not None:
+        raise ValueError("jobs and cluster are both given; leave jobs out, since a cluster has its own workers.")
+    return Cluster(cluster)
 
 
 def report(results: Results | str | os.PathLike[str], *, verbose: bool = True) -> Results:
@@ -131,7 +149,7 @@ def compare(
         Other algorithms get only ``gamma``, ``use_masking``, ``device``, ``tensorboard_log`` and ``MlpPolicy``.
     :param solved: The greedy return that counts as solved.
     :param max_episode_steps: A time limit for the env.
-    :param options: ``out``, ``jobs``, ``cluster`` and ``verbose``, as in :func:`run_study`.
+    :param options: ``out``, ``jobs``, ``cluster``, ``resume`` and ``verbose``, as in :func:`run_study`.
     """
     if isinstance(env, gym.Env):
         raise ValueError("env is an instance, but each run needs its own; pass an id, or a function that makes one.")

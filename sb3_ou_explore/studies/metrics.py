@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sb3_ou_explore.studies.statistics import Estimate, estimate, interquartile_mean, reaches
+from sb3_ou_explore.studies.score.statistics import Estimate, estimate, interquartile_mean, reaches
 
 _MEDIANS = "steps_to_solve", "seconds_to_solve", "cpu_seconds", "best_step"
 
@@ -17,7 +17,7 @@ _MEDIANS = "steps_to_solve", "seconds_to_solve", "cpu_seconds", "best_step"
 class CellResult:
     """One arm's runs on one task. Each array has a row per seed; a run that stopped early repeats its last values."""
 
-    #: The cell's entry in ``settings.json``.
+    #: The arm's entry in ``settings.json``.
     settings: dict[str, Any]
     seeds: list[int]
     steps: np.ndarray
@@ -105,16 +105,16 @@ def _median(values: np.ndarray, axis: int) -> np.ndarray:
     return (np.nanmedian if np.isnan(values).any() else np.median)(values, axis=axis)
 
 
-def format_metric(cell: CellResult, metric: str) -> str:
+def format_metric(result: CellResult, metric: str) -> str:
     """One entry of a table, with its interval."""
-    summary = cell.summary.get(metric)
+    summary = result.summary.get(metric)
     if summary is None or math.isnan(summary.value):
         return "n/a"
     if metric in ("solved", "explored_share"):
         return f"{summary.value:.{0 if metric == 'solved' else 1}%}"
-    if metric.endswith("_to_solve") and cell.summary["solved"].value <= 0.5:
-        series: Any = cell.steps if metric == "steps_to_solve" else cell.seconds
-        return f"> {short(np.median(series[np.arange(len(series)), cell.solved_at]))}"
+    if metric.endswith("_to_solve") and result.summary["solved"].value <= 0.5:
+        series: Any = result.steps if metric == "steps_to_solve" else result.seconds
+        return f"> {short(np.median(series[np.arange(len(series)), result.solved_at]))}"
     value, low, high = map(short, summary)
     return value if math.isnan(summary.low) else f"{value} [{low}, {high}]"
 

@@ -31,8 +31,8 @@ def entry(agent: type, env: Any) -> dict[str, Any] | None:
     return env and tables.get(env.id, tables.get("atari") if "AtariEnv" in str(env.entry_point) else None)
 
 
-def cell_keys(table: dict[str, Any]) -> dict[str, Any]:
-    """An entry as a cell's ``settings``, ``wrappers``, ``n_envs`` and ``normalize``, read as the zoo reads it."""
+def setup_keys(table: dict[str, Any]) -> dict[str, Any]:
+    """An entry as a setup's ``settings``, ``wrappers``, ``n_envs`` and ``normalize``, read as the zoo reads it."""
     from stable_baselines3 import HerReplayBuffer
     from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
     from stable_baselines3.common.utils import LinearSchedule

@@ -1,0 +1,1 @@
+"""Making a setup's envs, and building, training and saving its agent."""

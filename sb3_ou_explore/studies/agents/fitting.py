@@ -1,0 +1,62 @@
+"""Putting an env's observations and masks in the forms that SB3 and sb3-contrib take."""
+
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
+
+from sb3_ou_explore.exploration.masks import INFO_KEY, checked_mask
+
+#: SB3's convolutions need images of this side.
+_MIN_IMAGE_SIDE = 36
+
+
+def flattened(env: gym.Env) -> gym.Env:
+    """``env`` with a Tuple flattened, or a Dict's nested parts and small images."""
+    space = env.observation_space
+    if isinstance(space, spaces.Tuple):
+        env = gym.wrappers.FlattenObservation(env)
+    elif isinstance(space, spaces.Dict) and (awkward := [key for key in space if _needs_flattening(space[key])]):
+        flat = spaces.Dict(space.spaces | {key: spaces.flatten_space(space[key]) for key in awkward})
+        env = gym.wrappers.TransformObservation(env, partial(_flatten_parts, space, awkward), flat)
+    return env
+
+
+def policy_for(space: gym.Space) -> str:
+    """The name of SB3's policy for these observations."""
+    if isinstance(space, spaces.Dict):
+        return "MultiInputPolicy"
+    return "CnnPolicy" if is_image_space(space) and not _needs_flattening(space) else "MlpPolicy"
+
+
+def _needs_flattening(part: gym.Space) -> bool:
+    """SB3 takes no nested part of a Dict, and sends each array of bytes with three axes through convolutions."""
+    if isinstance(part, spaces.Dict | spaces.Tuple):
+        return True
+    return is_image_space(part) and sorted(part.shape or ())[1] < _MIN_IMAGE_SIDE
+
+
+def _flatten_parts(space: spaces.Dict, keys: list[str], observation: dict[str, Any]) -> dict[str, Any]:
+    return observation | {key: spaces.flatten(space[key], observation[key]) for key in keys}
+
+
+class MasksFromInfo(gym.Wrapper):
+    """Offers ``info["action_mask"]`` as ``action_masks()``. Without that key, every action is legal."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self._n_actions = int(getattr(env.action_space, "n", 0))
+
+    def reset(self, **kwargs: Any) -> Any:
+        observation, self._info = self.env.reset(**kwargs)
+        return observation, self._info
+
+    def step(self, action: Any) -> Any:
+        result = *_, self._info = self.env.step(action)
+        return result
+
+    def action_masks(self) -> np.ndarray:
+        return checked_mask(self._info.get(INFO_KEY, np.ones(self._n_actions, bool)), self._n_actions)

@@ -1,0 +1,1 @@
+"""What a study is: its file, its setups, and the keys that tell runs apart."""

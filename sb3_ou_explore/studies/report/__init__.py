@@ -1,0 +1,1 @@
+"""Reading finished runs back, as verdicts, tables, plots and a page."""

@@ -1,0 +1,1 @@
+"""Doing a study's runs, and keeping them in the results folder."""

@@ -1,0 +1,72 @@
+"""The model that is kept of each arm."""
+
+import shutil
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from PIL import Image
+
+from sb3_ou_explore import QLearning, Results, compare
+from sb3_ou_explore.studies.report import advice, plots
+from tests.helpers import Sticky, Toy
+from tests.studies.toys import QUIET, NoScreen, one
+
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
+
+def test_a_model_with_hindsight_replay_opens(tmp_path):
+    settings = {"replay_buffer_class": "stable_baselines3:HerReplayBuffer", "buffer_size": 50}
+    keys = {"settings": settings, "env_kwargs": {"n_bits": 3}}
+    results = one("stable_baselines3.common.envs:BitFlippingEnv", tmp_path, agent="dqn", **keys)
+    assert results.best_model().num_timesteps == 12
+
+
+def test_the_best_env_has_the_training_statistics(tmp_path):
+    wrappers = [gym.wrappers.NormalizeObservation]
+    env = one(lambda: Toy(spaces.Box(1000, 1001, (3,))), tmp_path, agent="dqn", wrappers=wrappers).best_env()
+    assert env.obs_rms.mean == pytest.approx(1000.5, abs=0.5)
+    assert not env.update_running_mean
+
+
+def test_one_model_of_each_arm_is_kept(tmp_path):
+    def study(**keys):
+        return compare("FrozenLake-v1", agent="q-learning", timesteps=3000, seeds=3, out=tmp_path, **QUIET, **keys)
+
+    results = study(settings={"exploration": Sticky})
+    arms = results.tasks["FrozenLake-v1"]
+    assert list(arms) == ["Sticky", "white", "ez", "scout", "UCBQ"]
+    assert len(list(tmp_path.rglob("*.npz"))) == 5
+    for arm, result in arms.items():
+        assert result.greedy[results.best_model(arm=arm).seed, -1] == result.greedy[:, -1].max()
+    best = results.best_model(arm="ez")
+    alone = QLearning("FrozenLake-v1", exploration="ez", seed=best.seed).learn(3000)
+    assert np.array_equal(best.q_table, alone.q_table)
+    shutil.rmtree(next(tmp_path.glob(f"runs/{arms['ez'].settings['key']}/best/*")))
+    assert np.array_equal(study().best_model(arm="ez").q_table, alone.q_table)
+
+
+@pytest.mark.parametrize("keys", [{}, {"agent": "A2C", "n_envs": 2}, {"agent": "dqn", "wrappers": [gym.Wrapper]}])
+def test_the_printed_lines_run_and_the_page_has_an_animation(keys, tmp_path, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr(plots, "write_plots", lambda results: None)
+    results = one("ChainWorld-v0", tmp_path, max_episode_steps=4 if keys else None, **keys)
+    *loading, afresh = advice.code_lines(Results(results.folder), "t")
+    names = {}
+    exec("\n".join(loading), names)
+    loaded = names["model"]
+    assert loaded.predict(names["env"].reset()[0])[0] in (0, 1)
+    exec(afresh.removeprefix("# "), names)
+    assert names["model"] is not loaded
+    assert type(names["model"]) is type(loaded)
+    assert names["model"].num_timesteps >= 12
+    assert Image.open(next(tmp_path.rglob("*.gif"))).n_frames > 1
+    assert "data:image/gif" in results._repr_html_()
+
+
+def test_a_renderer_that_crashes_costs_only_the_animation(tmp_path, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr(plots, "write_plots", lambda results: None)
+    assert (one(NoScreen, tmp_path).folder / "report.html").exists()
+    assert not list(tmp_path.rglob("*.gif"))
