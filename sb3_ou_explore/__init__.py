@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from sb3_ou_explore.envs import register_worlds
 
 if TYPE_CHECKING:
-    from sb3_ou_explore.deep.algorithms import OUDQN as OUDQN
-    from sb3_ou_explore.deep.algorithms import OUQRDQN as OUQRDQN
-    from sb3_ou_explore.deep.scout_dqn import ScoutDQN as ScoutDQN
+    from sb3_ou_explore.deep.agents.drop_in import OUDQN as OUDQN
+    from sb3_ou_explore.deep.agents.drop_in import OUQRDQN as OUQRDQN
+    from sb3_ou_explore.deep.agents.scout_dqn import ScoutDQN as ScoutDQN
     from sb3_ou_explore.envs.finite import FiniteEnv as FiniteEnv
     from sb3_ou_explore.exploration import GREEDY as GREEDY
     from sb3_ou_explore.exploration import OUProcess as OUProcess
@@ -27,9 +27,9 @@ __version__ = "0.4.0"
 
 # Each name loads on first use: torch takes a second to import, and only the deep agents need it.
 _HOMES = {
-    "OUDQN": "deep.algorithms",
-    "OUQRDQN": "deep.algorithms",
-    "ScoutDQN": "deep.scout_dqn",
+    "OUDQN": "deep.agents.drop_in",
+    "OUQRDQN": "deep.agents.drop_in",
+    "ScoutDQN": "deep.agents.scout_dqn",
     "FiniteEnv": "envs.finite",
     "GREEDY": "exploration",
     "OUProcess": "exploration",

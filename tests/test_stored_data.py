@@ -71,7 +71,10 @@ def test_scouts_of_format_3_open_with_their_memory_and_train_on():
     assert (deep.policy.recipe.loop_discount, deep.policy.recipe.weigh_errors) == (0, False)
     table = QLearning.load(FORMAT_1.with_name("format-3") / "q_learning", "ChainWorld-v0")
     assert table.predict(np.arange(7), deterministic=True)[0].tolist() == [0, 1, 1, 1, 1, 1, 0]
-    for model, graph, cells, steps in (deep, deep._explorer.scout.graph, 69, 600), (table, table._scout.graph, 5, 400):
+    for model, graph, cells, steps in (
+        (deep, deep._collector.explorer.scout.graph, 69, 600),
+        (table, table._scout.graph, 5, 400),
+    ):
         assert (graph.status[0].cells, graph.tries.sum()) == (cells, steps)
         model.learn(20, reset_num_timesteps=False)
         assert graph.tries.sum() == steps + 20
@@ -92,8 +95,10 @@ def test_scout_dqn_of_format_4_opens_with_its_trail_and_its_weighting():
     model = ScoutDQN.load(FORMAT_1.with_name("format-4") / "scoutdqn", env)
     values = model.q_net(model.policy.obs_to_tensor(env.reset(seed=0)[0])[0])
     assert values[0, :3].tolist() == pytest.approx([0.6415, 0.7661, 0.8926], abs=1e-3)
-    assert model._explorer.scout.trail.mismatches.tolist() == [(7, 16)]
-    assert (model._weighting.tally[0].new_rewards, model._weighting.readout[0]) == pytest.approx((1500, 0.014503), 1e-4)
+    assert model._collector.explorer.scout.trail.mismatches.tolist() == [(7, 16)]
+    assert (model._learner.weighting.tally[0].new_rewards, model._learner.weighting.readout[0]) == pytest.approx(
+        (1500, 0.014503), 1e-4
+    )
     assert model.learn(20, reset_num_timesteps=False).num_timesteps == 1520
 
 

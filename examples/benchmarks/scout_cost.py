@@ -66,7 +66,7 @@ def watched(shape: tuple[int, ...], n_envs: int, **kwargs: Any) -> tuple[ScoutDQ
     model = ScoutDQN("CnnPolicy" if len(shape) > 1 else "MlpPolicy", env, seed=0, buffer_size=5000, **kwargs)
     watch = Stopwatch()
     for name in ("advise", "take_note"):
-        watch.wrap(model._explorer.scout, name)
+        watch.wrap(model._collector.explorer.scout, name)
     return model, watch
 
 
@@ -78,7 +78,7 @@ def microseconds(model: ScoutDQN, watch: Stopwatch, until: int) -> tuple[float, 
 
 
 def megabytes(model: ScoutDQN) -> float:
-    return sum(array.nbytes for array in model._explorer.scout.get_arrays().values()) / 2**20
+    return sum(array.nbytes for array in model._collector.explorer.scout.get_arrays().values()) / 2**20
 
 
 def main(steps: int = 1_000_000) -> None:

@@ -19,11 +19,15 @@ def count_rows(space: spaces.Space, observations: Any) -> int:
     return len(observations) if fits else 0
 
 
-def refuse_non_finite(name: str, values: Any, row: str = "Env") -> None:
-    """Raise if an array, or a dict of them, holds what is not a finite float32. ``row`` names the first axis."""
+def refuse_non_finite(name: str, values: Any, row: str = "Env", numbers: Any = None) -> None:
+    """Raise if an array, or a dict of them, holds what is not a finite float32.
+
+    :param row: What the first axis is called.
+    :param numbers: What each row is numbered, if not from 0.
+    """
     if isinstance(values, dict):
         for key, part in values.items():
-            refuse_non_finite(f"{name}[{key!r}]", part, row)
+            refuse_non_finite(f"{name}[{key!r}]", part, row, numbers)
         return
     if values.dtype.kind != "f":
         return
@@ -31,6 +35,7 @@ def refuse_non_finite(name: str, values: Any, row: str = "Env") -> None:
     if np.count_nonzero(finite) < values.size:
         index, *entry = where = np.argwhere(~finite)[0].tolist()
         raise ValueError(
-            f"{row} {index} gave {name}{entry or ''} = {values[tuple(where)]}, which cannot be learned from; "
-            "mend the env so that it has no NaN or infinite values. Nothing of it was kept."
+            f"{row} {index if numbers is None else numbers[index]} gave {name}{entry or ''} = "
+            f"{values[tuple(where)]}, which cannot be learned from; mend the env so that it has no NaN or infinite "
+            "values. Nothing of it was kept."
         )

@@ -10,28 +10,11 @@ from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
+from sb3_ou_explore.deep.networks.heads import Dueling
+from sb3_ou_explore.deep.networks.scaling import Scaling
+from sb3_ou_explore.deep.networks.torsos import PlainRMSNorm
 from sb3_ou_explore.deep.recipe import Recipe, make_recipe
-from sb3_ou_explore.deep.scaling import Scaling
 from sb3_ou_explore.files import atomic_write
-
-RMS_EPS = 1e-6
-
-
-class PlainRMSNorm(nn.RMSNorm):
-    """``nn.RMSNorm`` over the last axis, in operations that every ONNX exporter has."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__(width, RMS_EPS)
-
-    def forward(self, x: th.Tensor) -> th.Tensor:
-        return self.weight * x * th.rsqrt((x * x).mean(dim=-1, keepdim=True) + self.eps)  # type: ignore[operator]
-
-
-class Dueling(nn.Module):
-    """Turns a state's value, followed by each action's advantage, into Q = V + A − mean A."""
-
-    def forward(self, x: th.Tensor) -> th.Tensor:
-        return x[:, :1] + (x[:, 1:] - x[:, 1:].mean(dim=1, keepdim=True))
 
 
 class ScoutNetwork(QNetwork):

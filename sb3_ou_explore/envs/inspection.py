@@ -1,5 +1,6 @@
 """What can be known about a Gymnasium env without stepping it: its arrays and its step limit."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -12,6 +13,10 @@ from sb3_ou_explore.envs.base import World
 from sb3_ou_explore.envs.finite import FiniteEnv
 from sb3_ou_explore.envs.mirrored import TIME_LIMITS, class_name, why_not_mirrored
 from sb3_ou_explore.mdp.arrays import FiniteMDP
+from sb3_ou_explore.mirrors import is_newer
+
+#: On a release of Gymnasium that we have not tested, an env has to follow its table for this many random steps.
+TRIAL_STEPS = 300
 
 _converted: WeakKeyDictionary[gym.Env, tuple[Any, FiniteMDP]] = WeakKeyDictionary()
 _masks: WeakKeyDictionary[gym.Env, tuple[Any, np.ndarray]] = WeakKeyDictionary()
@@ -38,9 +43,24 @@ def why_no_mdp(env: gym.Env, masked: bool = False) -> str | None:
         return "Taxi's fickle passenger is not in its transition table"
     if core.render_mode == "human":
         return "the env draws every step"
+    if not isinstance(core, FiniteEnv) and is_newer("gymnasium") and not _follows_table(core):
+        return f"in gymnasium {gym.__version__} the env does not follow its transition table"
     if masked and (env.has_wrapper_attr("action_masks") or not isinstance(core, TaxiEnv)):
         return "the env's masks have to be read at every step"
     return None
+
+
+def _follows_table(core: Any) -> bool:
+    trial, ended = copy.copy(core), True
+    trial.np_random = np.random.default_rng(0)
+    for action in trial.np_random.integers(core.action_space.n, size=TRIAL_STEPS).tolist():
+        if ended:
+            state, _ = trial.reset()
+        reached, reward, ended, truncated, _ = trial.step(action)
+        if truncated or (reached, reward, ended) not in [tuple(row[1:]) for row in core.P[state][action] if row[0]]:
+            return False
+        state = reached
+    return True
 
 
 def mdp_of(env: gym.Env) -> FiniteMDP:

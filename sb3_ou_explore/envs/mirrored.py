@@ -1,40 +1,22 @@
 """The code that an env's arrays stand in for: each known env and wrapper, and what its ``step`` and ``reset`` call."""
 
+import sys
+
 import gymnasium as gym
 
-from sb3_ou_explore.envs.finite import FiniteEnv
+from sb3_ou_explore.envs import finite
 from sb3_ou_explore.mirrors import Mirror
 
 _TOY_TEXT, _COMMON = "gymnasium.envs.toy_text", "gymnasium.wrappers.common"
 # Classes go by name, because importing rl_zoo3 swaps the TimeLimit class for the whole process.
 TIME_LIMITS = f"{_COMMON}:TimeLimit", "rl_zoo3.gym_patches:PatchedTimeLimit"
-
-_WRAPPER_BASE = Mirror("gymnasium.core:Wrapper", "step", "reset")
-_ENV_BASE = Mirror("gymnasium.core:Env", "reset")
-
-
-def _toy_text(module: str, name: str, *helpers: str) -> tuple[Mirror, ...]:
-    home = f"{_TOY_TEXT}.{module}"
-    return Mirror(f"{home}:{name}", "step", "reset", *helpers), Mirror(home, "categorical_sample"), _ENV_BASE
-
-
-#: For each class, the mirror of its methods, then those of what they call.
-_MIRRORS = {
-    mirrors[0].owner: mirrors
-    for mirrors in [
-        *((Mirror(name, "step", "reset"), _WRAPPER_BASE) for name in TIME_LIMITS),
-        (Mirror(f"{_COMMON}:OrderEnforcing", "step", "reset"), _WRAPPER_BASE),
-        (Mirror(f"{_COMMON}:PassiveEnvChecker", "step", "reset"),),
-        _toy_text("frozen_lake", "FrozenLakeEnv"),
-        _toy_text("cliffwalking", "CliffWalkingEnv"),
-        _toy_text("taxi", "TaxiEnv", "action_mask", "decode"),
-    ]
+_WRAPPERS = *TIME_LIMITS, f"{_COMMON}:OrderEnforcing", f"{_COMMON}:PassiveEnvChecker"
+#: Each with the methods that matter besides ``step`` and ``reset``.
+_TOY_ENVS = {
+    f"{_TOY_TEXT}.frozen_lake:FrozenLakeEnv": (),
+    f"{_TOY_TEXT}.cliffwalking:CliffWalkingEnv": (),
+    f"{_TOY_TEXT}.taxi:TaxiEnv": ("action_mask", "decode"),
 }
-_FINITE = (
-    Mirror("sb3_ou_explore.envs.finite:FiniteEnv", "step", "reset", "_count_step"),
-    Mirror("sb3_ou_explore.envs.finite", "draw", "action_index"),
-    _ENV_BASE,
-)
 
 
 def class_name(layer: gym.Env) -> str:
@@ -43,11 +25,18 @@ def class_name(layer: gym.Env) -> str:
 
 def why_not_mirrored(layer: gym.Env) -> str | None:
     """Why one wrapper, or the env itself, has to be stepped; or None."""
-    mirrors = _FINITE if isinstance(layer, FiniteEnv) else _MIRRORS.get(class_name(layer))
-    if mirrors is None:
-        name = type(layer).__name__
-        if isinstance(layer, gym.Wrapper):
-            return f"the wrapper {name} must see every step"
-        return f"{name} is not known to be a finite MDP"
-    methods, *callees = mirrors
-    return methods.why(layer) or next(filter(None, (callee.why() for callee in callees)), None)
+    kind, name = type(layer), class_name(layer)
+    if isinstance(layer, finite.FiniteEnv):
+        methods = Mirror(finite.FiniteEnv, "step", "reset", "_count_step")
+        callees = [Mirror(finite, "draw", "action_index"), Mirror(gym.Env, "reset")]
+    elif name in _TOY_ENVS:
+        methods = Mirror(kind, "step", "reset", *_TOY_ENVS[name])
+        callees = [Mirror(sys.modules[kind.__module__], "categorical_sample"), Mirror(gym.Env, "reset")]
+    elif name in _WRAPPERS:
+        methods, callees = Mirror(kind, "step", "reset"), [Mirror(gym.Wrapper, "step", "reset")]
+    elif isinstance(layer, gym.Wrapper):
+        return f"the wrapper {kind.__name__} must see every step"
+    else:
+        return f"{kind.__name__} is not known to be a finite MDP"
+    changed = methods.changed(layer) or next(filter(None, map(Mirror.changed, callees)), None)
+    return changed and f"{changed} is not the code that the compiled route mirrors"

@@ -11,7 +11,7 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_ou_explore.deep.scaling import Scaling
+from sb3_ou_explore.deep.networks.scaling import Scaling
 
 
 class Normalizing(BasePolicy):

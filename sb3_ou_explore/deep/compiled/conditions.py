@@ -1,23 +1,29 @@
 """When the kernels compute what torch would. Every check that fails gives the user a reason, and a mend."""
 
+import sys
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any
 
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common import policies
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from torch import nn
-from torch.nn.modules import module as torch_module
-from torch.optim import optimizer as torch_optimizer
 
-from sb3_ou_explore.deep import mirrored
-from sb3_ou_explore.deep.compiled.layout import KINDS, layer_list
-from sb3_ou_explore.deep.families import Family
-from sb3_ou_explore.deep.scaling import Scaling
+from sb3_ou_explore.deep.compiled.layout import KINDS, Known, layer_list
+from sb3_ou_explore.deep.networks.hooks import hook_dicts
+from sb3_ou_explore.deep.networks.scaling import Scaling
 from sb3_ou_explore.jit import JIT_ENABLED
+from sb3_ou_explore.mirrors import Mirror
 
-_HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
+#: What the kernels compute for every agent, but for the layers and the optimizer's own methods.
+_MIRRORS = (
+    Mirror(policies, "preprocess_obs"),
+    *(Mirror(kind, "forward") for kind in (FlattenExtractor, CombinedExtractor, nn.Sequential, nn.Flatten)),
+    Mirror(sys.modules["torch.optim.adam"], "adam"),
+    Mirror(nn.utils, "clip_grad_norm_"),
+)
 #: Methods that the kernels stand in for, so none may be replaced on an instance.
 MODULE_METHODS = "forward", "predict", "_predict", "extract_features", "obs_to_tensor", "_compiled_call_impl"
 #: Adam's options that must be off.
@@ -25,31 +31,25 @@ ADAM_OPTIONS = "amsgrad", "maximize", "capturable", "differentiable"
 _AS_BUILT = "leave the networks as the policy builds them"
 
 
-def hook_dicts(modules: list[nn.Module], optimizer: Any = None) -> list[dict[Any, Any]]:
-    """Every place where torch keeps a hook that the modules, or the optimizer's step, would run."""
-    dicts = [getattr(torch_module, f"_global{name}") for name in _HOOKS]
-    dicts += [getattr(module, name) for module in modules for name in _HOOKS]
-    if optimizer is not None:
-        dicts += [optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks]
-        dicts += [torch_optimizer._global_optimizer_pre_hooks, torch_optimizer._global_optimizer_post_hooks]
-    return dicts
+class Unchosen(str):
+    """A reason that lies outside the model, so that the user may not know of it."""
 
 
 def not_mirrored(name: str) -> str:
-    return f"{name} is not the code that we mirror, so it runs itself; undo the change, or upgrade sb3-ou-explore"
+    return f"{name} is not the code that we mirror, so it runs itself; undo the change"
 
 
-def obstacles(policy: Any, family: Family) -> Iterator[str]:
+def obstacles(policy: Any, known: Known) -> Iterator[str]:
     """Yield reasons to run on torch. Take only the first: each check assumes that the earlier ones passed."""
     if not JIT_ENABLED:
         yield "NUMBA_DISABLE_JIT is set; unset it"
-    if type(policy) not in family.policies:
+    if type(policy) not in known.policies:
         yield f'the policy is a {type(policy).__name__}; use "MlpPolicy" or "MultiInputPolicy"'
-    online, target = family.networks(policy)
+    online, target = known.learner.networks(policy)
     for network in (online, target):
-        yield from _network_obstacles(policy, network, family)
+        yield from _network_obstacles(policy, network, known)
     features = spaces.flatdim(policy.observation_space)
-    if layer_list(family.modules(online), features) != layer_list(family.modules(target), features):
+    if layer_list(known.modules(online), features) != layer_list(known.modules(target), features):
         yield f"the target network is not built like the online one; {_AS_BUILT}"
     parameters = [*online.parameters(), *target.parameters()]
     if len({parameter.data_ptr() for parameter in parameters}) != len(parameters):
@@ -59,14 +59,19 @@ def obstacles(policy: Any, family: Family) -> Iterator[str]:
     yield from _optimizer_obstacles(policy.optimizer, list(online.parameters()))
     modules = list(policy.modules())
     tensor_hooks = [p._backward_hooks or p._post_accumulate_grad_hooks for p in parameters]
+    if any(hook_dicts([])):
+        yield Unchosen("a torch hook is registered for all modules; remove it")
     if any(hook_dicts(modules, policy.optimizer)) or any(tensor_hooks):
         yield "a torch hook is registered; remove it"
     for module in modules:
         for name in filter(vars(module).get, MODULE_METHODS):
             yield f"{type(module).__name__}.{name} was replaced; {_AS_BUILT}"
-    layers = [mirrored.LAYERS[type(module).__name__] for module in family.modules(online)]
-    changes = [mirror.changed() for mirror in (*mirrored.KERNELS, *family.kernels, *layers)]
-    yield from map(not_mirrored, filter(None, [*changes, mirrored.ADAM.changed(policy.optimizer)]))
+    layers = [Mirror(type(module), "forward") for module in known.modules(online)]
+    changes = [mirror.changed() for mirror in (*_MIRRORS, *known.mirrors, *layers)]
+    changes += [Mirror(kind, "step").changed() for kind in (th.optim.Adam, type(policy.optimizer))]
+    yield from (Unchosen(not_mirrored(name)) for name in changes if name)
+    if name := Mirror(type(policy.optimizer), "step").changed(policy.optimizer):
+        yield not_mirrored(name)
 
 
 def _flattens(extractor: Any, space: spaces.Space) -> bool:
@@ -78,14 +83,14 @@ def _flattens(extractor: Any, space: spaces.Space) -> bool:
     return all(type(each) is nn.Flatten for each in flatteners)
 
 
-def _network_obstacles(policy: Any, network: Any, family: Family) -> Iterator[str]:
-    if type(network) is not family.network or type(getattr(network, family.net)) is not nn.Sequential:
-        yield f"the network is not the stock {family.network.__name__}; {_AS_BUILT}"
+def _network_obstacles(policy: Any, network: Any, known: Known) -> Iterator[str]:
+    if type(network) is not known.network or type(getattr(network, known.learner.net)) is not nn.Sequential:
+        yield f"the network is not the stock {known.network.__name__}; {_AS_BUILT}"
     if not _flattens(extractor := network.features_extractor, policy.observation_space):
         yield f"the features extractor, a {type(extractor).__name__}, does more than flatten; only MLPs are compiled"
-    if family.has_recipe and (network.scaling is not policy.scaling or type(policy.scaling) is not Scaling):
+    if hasattr(policy, "scaling") and (network.scaling is not policy.scaling or type(policy.scaling) is not Scaling):
         yield f"the network's scaling is not the policy's own; {_AS_BUILT}"
-    modules = family.modules(network)
+    modules = known.modules(network)
     for module in modules:
         if type(module) not in KINDS or getattr(module, "approximate", "none") != "none":
             yield f"a layer is a {module}; use plain Linear ones with ReLU, LeakyReLU, Tanh, ELU, SiLU or GELU"

@@ -7,7 +7,8 @@ import numpy as np
 
 from sb3_ou_explore.deep.compiled.workspace import Workspace
 from sb3_ou_explore.deep.mirrored import sampling_change
-from sb3_ou_explore.deep.sampling import Sampler, check_action, clipped, has_plain_arrays, is_plain, watch_buffer
+from sb3_ou_explore.deep.replay.replay import Replay
+from sb3_ou_explore.deep.replay.sampling import check_action, clipped, has_plain_arrays, is_plain, watch_buffer
 from sb3_ou_explore.jit import bind
 from sb3_ou_explore.observations import Part, Rows, columns_of, parts_of
 
@@ -17,12 +18,13 @@ _UNSCALED = np.zeros(0), np.zeros(0), 0.0, math.inf
 class Feed:
     """Make a new one when ``is_current()`` fails."""
 
-    def __init__(self, model: Any, space: Workspace) -> None:
+    def __init__(self, replay: Replay, space: Workspace) -> None:
+        self._replay, model = replay, replay.agent
         buffer, self._normalizer, self._space = model.replay_buffer, model._vec_normalize_env, space
-        self._parts = parts_of(model.observation_space)
+        self._parts = parts_of(model.policy.observation_space)
         self._rows = Rows(self._parts, space.observations), Rows(self._parts, space.next_observations)
         mirrored = not (sampling_change(buffer) or buffer.optimize_memory_usage) and has_plain_arrays(buffer)
-        self._sampler = Sampler(model, space.batch) if mirrored or model._has_own_targets else None
+        self._sampler = replay.sampler(space.batch) if mirrored or replay.drawer else None
         self.is_current = self._sampler.is_current if self._sampler else watch_buffer(model).holds
         self._gathers = self._bind_gathers(buffer) if self._sampler and self._sampler.mirrors_normalizer else []
 
@@ -48,10 +50,10 @@ class Feed:
         mean, variance = np.asarray(moments.mean, float).ravel(), np.asarray(moments.var, float).ravel()
         return mean, variance, normalizer.epsilon, normalizer.clip_obs
 
-    def fill(self, model: Any) -> None:
+    def fill(self) -> None:
         if self._sampler is None:
-            return self._fill_from_sample(model)
-        self._sampler.draw(*model._horizon())
+            return self._fill_from_sample()
+        self._sampler.draw(*self._replay.horizon())
         for part, gather in self._gathers:
             gather(*self._statistics(part))
         if not self._gathers:
@@ -62,8 +64,8 @@ class Feed:
         if self._sampler:
             self._sampler.keep_cuts()
 
-    def _fill_from_sample(self, model: Any) -> None:
-        batch = self._space.batch
+    def _fill_from_sample(self) -> None:
+        batch, model = self._space.batch, self._replay.agent
         data = model.replay_buffer.sample(len(batch.actions), env=self._normalizer)
         for rows, tensors in zip(self._rows, (data.observations, data.next_observations), strict=True):
             rows.fill({key: t.numpy() for key, t in tensors.items()} if isinstance(tensors, dict) else tensors.numpy())
@@ -78,9 +80,9 @@ class Feed:
 def _gather(held: Any, mean: np.ndarray, variance: np.ndarray, epsilon: float, clip: float) -> None:
     batch, stored, next_stored, out, next_out, start = held.item
     for row in range(len(out)):
-        first, last, stands_in = batch.firsts[row], batch.lasts[row], batch.stands_in[row]
+        first, last = batch.firsts[row], batch.lasts[row]
         for i in range(stored.shape[1]):
-            before, after = stored[first, i], stored[last, i] if stands_in else next_stored[last, i]
+            before, after = stored[first, i], next_stored[last, i]
             if len(mean):
                 spread = math.sqrt(variance[i] + epsilon)
                 out[row, start + i] = clipped((before - mean[i]) / spread, clip)

@@ -6,7 +6,7 @@ import numpy as np
 
 from sb3_ou_explore.deep.compiled.activations import activate
 from sb3_ou_explore.deep.compiled.memory import DUELING, LINEAR, LOOKUP, ONE, RMS_NORM, ZERO, Network, clear, floats
-from sb3_ou_explore.deep.sampling import clipped
+from sb3_ou_explore.deep.replay.sampling import clipped
 from sb3_ou_explore.jit import vectorised
 
 # Not Python's bools, for each of which numba would compile the whole pass again.

@@ -10,8 +10,8 @@ from sb3_ou_explore.deep.compiled.forward import ONLINE, TARGET, forward, forwar
 from sb3_ou_explore.deep.compiled.losses import huber_loss, quantile_huber_loss
 from sb3_ou_explore.deep.compiled.memo import forget_if_changed, recall, remember
 from sb3_ou_explore.deep.compiled.memory import LINEAR, ONE, Network, clear, floats
-from sb3_ou_explore.deep.targets import advantage_learning, best_action, q_learning
-from sb3_ou_explore.deep.weighting import weigh
+from sb3_ou_explore.deep.learners.targets import advantage_learning, best_action, q_learning
+from sb3_ou_explore.deep.learners.weighting import weigh
 from sb3_ou_explore.exploration.rule import GREEDY
 from sb3_ou_explore.jit import vectorised
 
@@ -54,7 +54,7 @@ def dqn_update(held: Any, first: bool, last: bool, max_norm: float, adam: tuple[
 
 
 def scout_update(
-    held: Any, tau: float, reward_scale: float, last: bool, max_norm: float, adam: tuple[float, ...]
+    held: Any, tau: float, reward_scale: float, first: bool, last: bool, max_norm: float, adam: tuple[float, ...]
 ) -> float:
     """Likewise ScoutDQN's, after which the target network moves by ``tau``."""
     space, recipe, weighting = held.item

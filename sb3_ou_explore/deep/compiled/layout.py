@@ -10,8 +10,10 @@ from stable_baselines3.common.preprocessing import is_image_space
 from torch import nn
 
 from sb3_ou_explore.deep.compiled import memory
-from sb3_ou_explore.deep.policies import Dueling, PlainRMSNorm
-from sb3_ou_explore.deep.recipe import Recipe
+from sb3_ou_explore.deep.learners.learner import Learner
+from sb3_ou_explore.deep.networks.heads import Dueling
+from sb3_ou_explore.deep.networks.torsos import PlainRMSNorm
+from sb3_ou_explore.mirrors import Mirror
 from sb3_ou_explore.observations import parts_of
 
 #: Each module's kind of layer, and the attribute that is its option.
@@ -31,6 +33,19 @@ KINDS: dict[type, tuple[int, str]] = {
 LOOKUP_RATIO = 32
 
 
+class Known(NamedTuple):
+    """The torch code that an engine stands in for."""
+
+    learner: type[Learner]
+    policies: tuple[type, ...]
+    network: type
+    mirrors: tuple[Mirror, ...]
+
+    def modules(self, network: Any) -> list[Any]:
+        """The layers of a network's MLP."""
+        return list(getattr(network, self.learner.net))
+
+
 class Layer(NamedTuple):
     kind: int
     inputs: int
@@ -48,8 +63,8 @@ class Layout(NamedTuple):
     #: What SB3 multiplies each number that is not a class by.
     gains: tuple[float, ...]
     n_actions: int
-    by_quantiles: bool
-    recipe: Recipe | None
+    #: ScoutDQN's, or None.
+    recipe: Any
     batch_size: int
     n_envs: int
 
@@ -72,18 +87,18 @@ def layer_list(modules: Iterable[Any], width: int) -> list[Layer]:
     return layers
 
 
-def layout_of(model: Any, batch_size: int) -> Layout:
+def layout_of(model: Any, known: Known, batch_size: int) -> Layout:
     """The layout of a model that meets the conditions."""
-    family, parts = model._family, parts_of(model.observation_space)
-    online, features = family.networks(model)[0], spaces.flatdim(model.observation_space)
-    recipe = model.policy.recipe if family.has_recipe else None
+    parts = parts_of(model.observation_space)
+    online, features = known.learner.networks(model)[0], spaces.flatdim(model.observation_space)
+    recipe = getattr(model.policy, "recipe", None)
     classes = tuple(count for part in parts for count in part.classes)
     gains = [
         [1 / 255 if online.normalize_images and is_image_space(part.space) else 1.0] * part.width
         for part in parts
         if not part.is_one_hot
     ]
-    first, *rest = layer_list(family.modules(online), features)
+    first, *rest = layer_list(known.modules(online), features)
     if features >= LOOKUP_RATIO * len(classes):
         first = first._replace(kind=memory.LOOKUP)
     clip = recipe.clip if recipe and recipe.standardize else math.inf
@@ -92,7 +107,6 @@ def layout_of(model: Any, batch_size: int) -> Layout:
         classes=classes,
         gains=tuple(gain for part in gains for gain in part),
         n_actions=int(model.action_space.n),
-        by_quantiles=family.by_quantiles,
         recipe=recipe,
         batch_size=int(batch_size),
         n_envs=model.n_envs,

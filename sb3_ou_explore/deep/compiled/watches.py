@@ -4,19 +4,20 @@ from typing import Any
 
 from torch import nn
 
-from sb3_ou_explore.deep.compiled.conditions import ADAM_OPTIONS, hook_dicts
-from sb3_ou_explore.deep.compiled.layout import KINDS
+from sb3_ou_explore.deep.compiled.conditions import ADAM_OPTIONS
+from sb3_ou_explore.deep.compiled.layout import KINDS, Known
+from sb3_ou_explore.deep.networks.hooks import hook_dicts
 from sb3_ou_explore.deep.watch import Watch
 
 #: For each tensor of Adam's state, the field of ``memory.TENSOR`` that holds its address.
 ADAM_STATE = {"step": "step", "exp_avg": "mean", "exp_avg_sq": "square"}
 
 
-def watch_acting(model: Any) -> Watch:
+def watch_acting(model: Any, known: Known) -> Watch:
     """A watch on the online network, and on the way from ``predict`` to it."""
-    family, policy = model._family, model.policy
-    online = family.networks(model)[0]
-    slots: list[Any] = [(vars(model), "policy"), (vars(model), family.net), (vars(policy), "recipe")]
+    learner, policy = known.learner, model.policy
+    online = learner.networks(model)[0]
+    slots: list[Any] = [(vars(model), "policy"), (vars(model), learner.net), (vars(policy), "recipe")]
     slots += [(vars(owner), method) for owner in (policy, online) for method in ("predict", "_predict")]
     return Watch(
         slots + _structure(online),
@@ -26,11 +27,11 @@ def watch_acting(model: Any) -> Watch:
     )
 
 
-def watch_training(model: Any) -> Watch:
+def watch_training(model: Any, known: Known) -> Watch:
     """A watch on what the update needs besides: the target network, and the optimizer with its state."""
-    family, optimizer = model._family, model.policy.optimizer
-    online, target = family.networks(model)
-    slots: list[Any] = [(vars(model), f"{family.net}_target"), (vars(model.policy), "optimizer")]
+    learner, optimizer = known.learner, model.policy.optimizer
+    online, target = learner.networks(model)
+    slots: list[Any] = [(vars(model), f"{learner.net}_target"), (vars(model.policy), "optimizer")]
     slots += [(vars(optimizer), key) for key in ("state", "param_groups", "step")]
     slots += [(optimizer.param_groups[0], key) for key in (*ADAM_OPTIONS, "params", "betas", "eps")]
     tensors, hooks = list(target.parameters()), hook_dicts(list(target.modules()), optimizer)
@@ -39,8 +40,8 @@ def watch_training(model: Any) -> Watch:
         slots += [(optimizer.state, parameter), *((state, key) for key in ADAM_STATE)]
         tensors += [state[key] for key in ADAM_STATE]
         hooks += [own for own in (parameter._backward_hooks, parameter._post_accumulate_grad_hooks) if own is not None]
-    methods: set[tuple[type, str]] = {(type(module), "forward") for module in family.modules(target)}
-    methods |= {(family.algorithm, "train"), (type(optimizer), "step")}
+    methods: set[tuple[type, str]] = {(type(module), "forward") for module in known.modules(target)}
+    methods |= {(learner.algorithm, "train"), (type(optimizer), "step")}
     return Watch(slots + _structure(target), empty=hooks, tensors=tensors, tables=_children(target), methods=methods)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sb3_ou_explore.deep.compiled.layout import Layout
 from sb3_ou_explore.deep.compiled.memory import DUELING, INPUT, LAYER, LINEAR, RMS_NORM, TENSOR, Network
-from sb3_ou_explore.deep.replay import Batch, empty_batch
+from sb3_ou_explore.deep.replay.batch import Batch, empty_batch
 
 
 class Workspace(NamedTuple):

@@ -10,8 +10,8 @@ from stable_baselines3.dqn import MlpPolicy
 from torch import nn
 from torch.nn.utils import parametrize
 
-from sb3_ou_explore import OUDQN
-from sb3_ou_explore.deep.training import RECHECK_INTERVAL
+from sb3_ou_explore import OUDQN, mirrors
+from sb3_ou_explore.deep.compiled.route import RECHECK_INTERVAL
 from tests.helpers import Toy
 
 IMAGE = spaces.Box(0, 255, (3, 36, 36), np.uint8)
@@ -40,7 +40,7 @@ def assert_falls_back(model, reason):
         np.random.seed(0)
         th.manual_seed(0)
         train(each, 1, 8)
-    assert model._engine is None or not model.compiled
+    assert model._route.engine is None or not model.compiled
     assert reason in model.why_not_compiled()
     assert all(map(th.equal, model.policy.parameters(), reference.policy.parameters()))
 
@@ -124,13 +124,14 @@ def test_a_users_policy():
 
 def test_it_returns_to_the_compiled_update_when_the_obstacle_is_gone(make):
     model, calls = make(Toy()), []
-    with nn.modules.module.register_module_forward_hook(lambda *_: calls.append(1)):
-        model.learn(40)
+    with nn.modules.module.register_module_forward_hook(lambda *_: calls.append(1)), pytest.warns() as said:
+        model.learn(40).learn(40)
     assert calls
-    assert model._engine is None
+    assert ["hook is registered for all modules" in str(each.message) for each in said] == [True]
+    assert model._route.engine is None
     for _ in range(RECHECK_INTERVAL + 1):  # Not through learn(), which always looks again.
         model.train(1, 8)
-    assert model._engine is not None
+    assert model._route.engine is not None
 
 
 def test_a_base_classes_own_train_is_not_bypassed():
@@ -144,3 +145,22 @@ def test_a_base_classes_own_train_is_not_bypassed():
         pass
 
     assert Both("MlpPolicy", Toy(), learning_starts=0).learn(40).calls == 10
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_newer_release_with_the_same_update_stays_compiled_and_gives_the_same_run(make, monkeypatch):
+    tested = make(Toy(reward=float)).learn(60)
+    monkeypatch.setattr(mirrors, "is_newer", lambda _: True)
+    newer = make(Toy(reward=float)).learn(60)
+    assert (newer.why_not_compiled(), newer._n_updates) == (None, tested._n_updates)
+    np.testing.assert_array_equal(newer.policy.parameters_to_vector(), tested.policy.parameters_to_vector())
+
+
+def test_a_newer_release_with_another_update_runs_itself_and_says_so_once(monkeypatch):
+    monkeypatch.setattr(mirrors, "is_newer", lambda library: library == "torch")
+    monkeypatch.setattr(mirrors, "_is_original", lambda *_: True)  # As if the release had written what follows.
+    monkeypatch.setattr(nn.functional, "smooth_l1_loss", nn.functional.mse_loss)
+    with pytest.warns(UserWarning, match="the update of torch .* differs from ours") as said:
+        model = OUDQN("MlpPolicy", Toy(reward=float), buffer_size=99, learning_starts=0).learn(40).learn(40)
+    assert len(said) == 1
+    assert_falls_back(model, "upgrade sb3-ou-explore")

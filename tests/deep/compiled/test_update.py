@@ -47,7 +47,7 @@ def assert_trains_like_stock(model, steps=3, batch_size=None):
         np.random.seed(0)
         train(each, steps, batch_size or model.batch_size)
         draws.append(np.random.random())
-    assert model._engine is not None, model.why_not_compiled()
+    assert model._route.engine is not None, model.why_not_compiled()
     assert draws[0] == draws[1]
     for key in ("train/loss", "train/n_updates", "train/learning_rate"):
         assert model.logger.name_to_value[key] == pytest.approx(reference.logger.name_to_value[key], rel=1e-4, abs=1e-7)
@@ -129,7 +129,7 @@ def test_generated_models_train_and_act_like_stock(data):
         model.env = None
     assert_trains_like_stock(model)
     actions = np.full(model.n_envs, GREEDY)
-    model._acting_engine().fill_greedy(model._last_obs, actions, None)
+    model._route.for_acting().fill_greedy(model._last_obs, actions, None)
     np.testing.assert_array_equal(actions, model.policy.predict(model._last_obs, deterministic=True)[0])
 
 
@@ -219,7 +219,7 @@ def test_greedy_actions_follow_new_weights(make):
         model.policy.load_from_vector(0 * scaled(model))
         model.policy.optimizer.param_groups[0]["params"][-1].data[best] = 1
         actions[:] = GREEDY
-        model._acting_engine().fill_greedy(model._last_obs, actions, None)
+        model._route.for_acting().fill_greedy(model._last_obs, actions, None)
         assert actions == [best]
 
 

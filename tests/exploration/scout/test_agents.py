@@ -101,7 +101,7 @@ def test_a_saved_or_copied_deep_scout_goes_on_as_it_would_have(space, tmp_path):
     twin = copy.deepcopy(model)
     loaded = OUDQN.load(tmp_path / "model", copy.deepcopy(model.env), force_reset=False)
     forgetful = OUDQN.load(tmp_path / "model", copy.deepcopy(model.env), force_reset=False)
-    forgetful._explorer.scout.graph.tries[:] = 0
+    forgetful._collector.explorer.scout.graph.tries[:] = 0
     actions = [
         each.learn(400, reset_num_timesteps=False).env.envs[0].unwrapped.actions
         for each in (model, twin, loaded, forgetful)

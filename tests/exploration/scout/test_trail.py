@@ -104,7 +104,7 @@ def test_greedy_steps_keep_to_the_trail_unless_told_not_to(compiled, epsilon, mi
     rule = {"exploration": "scout", "exploration_kwargs": {"mind_loops": mind_loops}, "compiled": compiled}
     rates = {"exploration_initial_eps": epsilon, "exploration_final_eps": epsilon}
     model = OUDQN("MlpPolicy", Wall(), learning_starts=0, gradient_steps=0, buffer_size=40, seed=0, **rule | rates)
-    model._explorer.scout.trail.mismatches["between"] = 100
+    model._collector.explorer.scout.trail.mismatches["between"] = 100
     model.save(tmp_path / "model")
     actions = OUDQN.load(tmp_path / "model", Wall()).learn(40).replay_buffer.actions
     assert (np.sort(actions.reshape(10, 4)) == range(4)).all() == takes_turns
@@ -137,4 +137,4 @@ def test_noise_on_the_reward_is_not_taken_for_shaping(is_noise):
             return observation, rng.normal() if is_noise else table[observation], *rest
 
     model = ScoutDQN("MlpPolicy", Paid(env), seed=0, gradient_steps=0).learn(3000)
-    assert (model._explorer.scout.ledger[0].shaping_rate < 0.05) == is_noise
+    assert (model._collector.explorer.scout.ledger[0].shaping_rate < 0.05) == is_noise

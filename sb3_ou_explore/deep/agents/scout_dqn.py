@@ -1,0 +1,201 @@
+"""ScoutDQN: a DQN whose defaults need no tuning, and whose learner makes the most of a reward that it has seen once."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3 import DQN
+from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv, Schedule
+
+from sb3_ou_explore import checks
+from sb3_ou_explore.deep import policies
+from sb3_ou_explore.deep.agents.agent import Agent
+from sb3_ou_explore.deep.agents.saving import HasArrays
+from sb3_ou_explore.deep.collect.progress import Progress
+from sb3_ou_explore.deep.compiled.engines import ScoutEngine
+from sb3_ou_explore.deep.learners.scout import ScoutLearner
+from sb3_ou_explore.deep.recipe import FORMAT_3, Recipe
+from sb3_ou_explore.deep.replay.replay import ScoutReplay
+from sb3_ou_explore.exploration.rule import Rule
+from sb3_ou_explore.observations import parts_of
+
+#: By default the replay buffer holds this many transitions, or as many as fit in this many bytes.
+BUFFER_SIZE, BUFFER_BYTES = 1_000_000, 2**31
+#: Updates on the first few new steps alone would undo what a loaded model has learned. So it first gathers this many
+#: transitions, or as many as it has had updates if fewer, within half of any call to ``learn``.
+REFILL = 5000
+
+
+class ScoutDQN(Agent, DQN):  # type: ignore[misc]
+    """It takes the arguments of :class:`OUDQN`, with other defaults. These differ in meaning:
+
+    :param buffer_size: By default a million transitions, or fewer if those would take over 2 GiB.
+    :param gradient_steps: By default one for each transition, however many envs there are.
+    :param n_steps: The longest return, for any observations. It stops before an action that is not the greedy one.
+    :param target_update_interval: The number of gradient steps after which the target network moves by ``tau``.
+    :param use_masking: By default, whether the env has ``action_masks()``.
+    """
+
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": policies.ScoutPolicy,
+        "CnnPolicy": policies.CnnPolicy,
+        "MultiInputPolicy": policies.MultiInputPolicy,
+    }
+    #: The recipe of new models. A saved one keeps its own, as ``policy.recipe``.
+    recipe: ClassVar[Recipe] = Recipe()
+    policy: policies.ScoutPolicy
+    #: The return of the best training episode, and its last step.
+    best_return: float | None = None
+    best_return_step: int | None = None
+    _learner_class, _engine_class, _replay_class, _log_name = ScoutLearner, ScoutEngine, ScoutReplay, "ScoutDQN"
+    _learner: ScoutLearner
+    #: In this call to ``learn``, the value of ``num_timesteps`` at which updates go on after the refill.
+    _updates_from = 0
+
+    def __init__(
+        self,
+        policy: str | type[policies.ScoutPolicy],
+        env: GymEnv | str,
+        learning_rate: float | Schedule = 7e-4,
+        buffer_size: int | None = None,
+        learning_starts: int = 300,
+        batch_size: int = 64,
+        tau: float = 0.1,
+        gamma: float = 0.99,
+        train_freq: int | tuple[int, str] = 1,
+        gradient_steps: int = -1,
+        replay_buffer_class: type[ReplayBuffer] | None = None,
+        replay_buffer_kwargs: dict[str, Any] | None = None,
+        optimize_memory_usage: bool = False,
+        n_steps: int = 5,
+        target_update_interval: int = 1,
+        exploration_fraction: float = 0.1,
+        exploration_initial_eps: float = 0.1,
+        exploration_final_eps: float = 0.1,
+        max_grad_norm: float | None = None,
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: th.device | str = "auto",
+        _init_setup_model: bool = True,
+        *,
+        exploration: str | type[Rule] = "scout",
+        exploration_kwargs: dict[str, Any] | None = None,
+        reward_noise: float = 0.0,
+        compiled: bool = True,
+        use_masking: bool | None = None,
+        **unknown: Any,
+    ) -> None:
+        arguments = {name: value for name, value in locals().items() if name not in ("self", "unknown", "__class__")}
+        arguments["policy_kwargs"] = _with_recipe(policy_kwargs, self.recipe)
+        super().__init__(**arguments, **unknown)
+
+    @classmethod
+    def load(cls, path: Any, *args: Any, **kwargs: Any) -> Self:
+        """As in SB3, ``policy_kwargs`` may only repeat what the model was made with."""
+        given = kwargs.pop("policy_kwargs", None)
+        model = super().load(path, *args, **kwargs)
+        if given is not None and _with_recipe(given, model.policy.recipe) != model.policy_kwargs:
+            raise ValueError(f"policy_kwargs={given} differ from the saved {model.policy_kwargs}; leave them out.")
+        return model
+
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
+        for name in ("n_steps", "batch_size", "target_update_interval"):
+            setattr(self, name, checks.integer(name, getattr(self, name), 1))
+        self.gamma, self.tau = checks.number("gamma", self.gamma, 0, 1), checks.number("tau", self.tau, 0, 1)
+        if self.optimize_memory_usage:
+            raise ValueError("ScoutDQN does not work with optimize_memory_usage=True; pass a smaller buffer_size.")
+        if self.buffer_size is None:
+            size = sum(2 * part.width * part.space.dtype.itemsize for part in parts_of(self.observation_space))
+            size += 2 * int(self.action_space.n) * bool(self.use_masking)  # type: ignore[attr-defined]
+            self.buffer_size = max(1, min(BUFFER_SIZE, BUFFER_BYTES // size))
+
+    def _setup_model(self) -> None:
+        if vars(self).get("_ou_state", {}).get("format") == 3 and "recipe" in self.policy_kwargs:
+            self.policy_kwargs["recipe"] = FORMAT_3 | self.policy_kwargs["recipe"]
+        is_dict = isinstance(self.observation_space, spaces.Dict)
+        self.replay_buffer_class = self.replay_buffer_class or (DictReplayBuffer if is_dict else ReplayBuffer)
+        self._progress = Progress(self.observation_space)
+        with warnings.catch_warnings():  # Neither is true here: we sum the returns, and count the interval in updates.
+            warnings.filterwarnings("ignore", "`n_steps=|The number of environments used is greater")
+            super()._setup_model()
+        self._collector.observers.append(self._progress.observe)
+        self._refill = min(REFILL, self._n_updates, self.buffer_size // 2)
+
+    def learn(self, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
+        """As in SB3, with 100,000 steps by default."""
+        try:
+            return super().learn(*args, **kwargs)
+        finally:
+            self._updates_from = 0
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        total, callback = super()._setup_learn(*args, **kwargs)
+        self.exploration_rate = self.exploration_schedule(1 - self.num_timesteps / max(total, 1))
+        missing = self._refill - self.replay_buffer.size() * self.n_envs  # type: ignore[union-attr]
+        self._updates_from = self.num_timesteps + min(missing, (total - self.num_timesteps) // 2)
+        self._learner.start_tracking()
+        return total, callback
+
+    def _sample_action(self, learning_starts: int, *args: Any, **kwargs: Any) -> tuple[np.ndarray, np.ndarray]:
+        waits = self._collector.explorer.scout and self.exploration_rate and self.policy.recipe.await_reward
+        is_blank = waits and not self.policy.scaling.has_seen_reward
+        return super()._sample_action(self.num_timesteps + 1 if is_blank else learning_starts, *args, **kwargs)
+
+    def _store_transition(self, replay_buffer: Any, *args: Any) -> None:  # type: ignore[override]
+        super()._store_transition(replay_buffer, *args)
+        stored = replay_buffer.rewards[replay_buffer.pos - 1], replay_buffer.dones[replay_buffer.pos - 1]
+        self._learner.tracker.add(self._last_obs, *stored, self.gamma)
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        if self._learner.tracker is None:
+            self._learner.start_tracking()
+        if self.num_timesteps >= self._updates_from:
+            super().train(gradient_steps, batch_size)
+
+    def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
+        super().load_replay_buffer(path, truncate_last_traj)
+        self._refill = 0
+        self._learner.start_tracking()
+
+    def _array_holders(self) -> list[HasArrays]:
+        return [*super()._array_holders(), self._progress]
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_progress", "_refill", "_updates_from"]
+
+    def _update_info_buffer(self, infos: list[dict[str, Any]], dones: np.ndarray | None = None) -> None:
+        super()._update_info_buffer(infos, dones)
+        for info in infos:
+            if "episode" in info and np.isfinite(total := float(info["episode"]["r"])):  # noqa: SIM102
+                if self.best_return is None or total > self.best_return:
+                    self.best_return, self.best_return_step = total, self.num_timesteps
+
+    def dump_logs(self) -> None:
+        if self.logger.output_formats:  # Counting is slow enough to notice.
+            self.logger.record("rollout/cells_seen", self._progress.coverage.cells)
+        if self.best_return is not None:
+            self.logger.record("rollout/best_return", self.best_return)
+            self.logger.record("rollout/best_return_step", self.best_return_step)
+        super().dump_logs()
+
+    def _on_step(self) -> None:
+        """Unlike DQN's, this leaves the target network to the update."""
+        self._n_calls += 1
+        self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
+        self._logger.record("rollout/exploration_rate", self.exploration_rate)
+        self._end_step()
+
+
+def _with_recipe(policy_kwargs: dict[str, Any] | None, recipe: Recipe) -> dict[str, Any]:
+    """The whole recipe is saved, so that a model keeps it when the defaults change."""
+    given = policy_kwargs or {}
+    return given | {"recipe": recipe._asdict() | given.get("recipe", {})}

@@ -1,0 +1,1 @@
+"""Getting steps from the envs: choosing actions, stepping, following masks, and handing each step on."""

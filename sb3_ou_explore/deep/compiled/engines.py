@@ -1,0 +1,83 @@
+"""Each learner's update as a kernel, and the classes and functions that the kernel stands in for."""
+
+from functools import cached_property
+from typing import Any
+
+from sb3_contrib.qrdqn import policies as qrdqn_policies
+from sb3_contrib.qrdqn import qrdqn
+from stable_baselines3.dqn import policies as dqn_policies
+from torch.nn import functional
+
+from sb3_ou_explore.deep import policies
+from sb3_ou_explore.deep.compiled import kernels
+from sb3_ou_explore.deep.compiled.engine import STEP_ARGUMENTS, Engine
+from sb3_ou_explore.deep.compiled.layout import Known
+from sb3_ou_explore.deep.compiled.memo import empty_memo
+from sb3_ou_explore.deep.learners.dqn import DQNLearner, QRDQNLearner
+from sb3_ou_explore.deep.learners.scout import ScoutLearner
+from sb3_ou_explore.deep.networks.scaling import Scaling
+from sb3_ou_explore.jit import bind
+from sb3_ou_explore.mirrors import Mirror
+
+_POLICY, _NETWORK = ("predict", "_predict", "obs_to_tensor"), ("forward", "_predict", "extract_features")
+_WHAT = "the network update"
+
+
+class DQNEngine(Engine):
+    known = Known(
+        DQNLearner,
+        (dqn_policies.MlpPolicy, dqn_policies.CnnPolicy, dqn_policies.MultiInputPolicy),
+        dqn_policies.QNetwork,
+        (
+            Mirror(dqn_policies.DQNPolicy, *_POLICY),
+            Mirror(dqn_policies.QNetwork, *_NETWORK),
+            Mirror(functional, "smooth_l1_loss"),
+        ),
+    )
+    by_quantiles = False
+
+    @cached_property
+    def _kernel(self) -> Any:
+        memo = empty_memo(len(self.layout.classes), self.layout.layers[-1].outputs, self.layout.batch_size)
+        return bind(kernels.dqn_update, (self.space, memo, self.by_quantiles), *STEP_ARGUMENTS, what=_WHAT)
+
+    def update(self, *arguments: Any) -> float:
+        return self._kernel(*arguments)
+
+
+class QRDQNEngine(DQNEngine):
+    known = Known(
+        QRDQNLearner,
+        (qrdqn_policies.MlpPolicy, qrdqn_policies.CnnPolicy, qrdqn_policies.MultiInputPolicy),
+        qrdqn_policies.QuantileNetwork,
+        (
+            Mirror(qrdqn_policies.QRDQNPolicy, *_POLICY),
+            Mirror(qrdqn_policies.QuantileNetwork, *_NETWORK),
+            Mirror(qrdqn, "quantile_huber_loss"),
+        ),
+    )
+    by_quantiles = True
+
+
+class ScoutEngine(Engine):
+    known = Known(
+        ScoutLearner,
+        (policies.ScoutPolicy, policies.CnnPolicy, policies.MultiInputPolicy),
+        policies.ScoutNetwork,
+        (Mirror(policies.ScoutPolicy, *_POLICY), Mirror(policies.ScoutNetwork, "forward"), Mirror(Scaling, "forward")),
+    )
+    learner: ScoutLearner
+
+    def attach(self, *, training: bool) -> None:
+        super().attach(training=training)
+        self._factors = self.learner.agent.policy.scaling.factors.numpy()
+        if self.layout.recipe.standardize:
+            self.space.network.layers["spare"][0] = self._factors.ctypes.data
+
+    @cached_property
+    def _kernel(self) -> Any:
+        item = self.space, self.layout.recipe, self.learner.weighting
+        return bind(kernels.scout_update, item, 0.0, 0.0, *STEP_ARGUMENTS, what=_WHAT)
+
+    def update(self, *arguments: Any) -> float:
+        return self._kernel(self.learner.tau(), self._factors[-1], *arguments)

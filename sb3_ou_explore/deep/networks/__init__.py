@@ -1,0 +1,1 @@
+"""The parts of ScoutDQN's network, in the order in which they run: the scaling, a torso and a head."""
