@@ -29,7 +29,11 @@ def stored(model, name="actions"):
 
 def always_zero(model):
     """Make action 0 the greedy one, so that any other action is an exploring step."""
-    model.predict = lambda observation, **_: (np.zeros(len(observation), int), None)
+
+    def predict(observation, deterministic):
+        return np.array([0 if deterministic else model.action_space.sample() for _ in observation]), None
+
+    model.predict = predict
     return model
 
 

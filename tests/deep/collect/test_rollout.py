@@ -191,7 +191,8 @@ def test_a_subclasses_own_method_runs_and_is_named(algorithm, name, capsys):
         calls.append(name)
         return getattr(algorithm, name)(self, *args, **kwargs)
 
-    model = type("Own", (algorithm,), {name: method})("MlpPolicy", Toy(), buffer_size=99, learning_starts=0, verbose=1)
+    model = type("Own", (algorithm,), {name: method})
+    model = model("MlpPolicy", Toy(), buffer_size=99, learning_starts=0, verbose=1, exploration="white")
     assert f"Own.{name}" in model.learn(20).why_not_compiled()
     assert len(calls) >= 5
     assert model.why_not_compiled() in capsys.readouterr().out
