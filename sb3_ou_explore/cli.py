@@ -51,7 +51,7 @@ class Compare(_Running):
     settings: _Repeatable = field(default_factory=list)
     """The agent's arguments, such as learning_rate=5e-4 policy_kwargs.net_arch=[128,128]."""
     wrappers: _Repeatable = field(default_factory=list)
-    """Wrappers, innermost first, such as 'sb3_ou_explore:Discretize(bins=12)'."""
+    """Wrappers, innermost first, such as "sb3_ou_explore:Discretize(bins=12)"."""
     solved: float | None = None
     """The greedy return that counts as solved; by default within a tenth of optimal, or the env's threshold."""
     max_episode_steps: int | None = None

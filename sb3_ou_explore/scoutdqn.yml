@@ -1,4 +1,5 @@
-# rl-zoo3's settings for ScoutDQN, which needs no tuning for an env. The policy follows from the observations.
+# rl-zoo3's settings for ScoutDQN, which needs no tuning for an env. The policy follows from the observations,
+# and whatever is not named here is the class's own default.
 default:
   n_timesteps: !!float 1e5
 
@@ -8,4 +9,6 @@ atari:
   frame_stack: 4
   n_timesteps: !!float 1e6
   buffer_size: 100000
+  # One update for four steps, as for the zoo's DQN.
   train_freq: 4
+  gradient_steps: 1

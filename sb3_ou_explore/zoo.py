@@ -3,6 +3,8 @@
 The zoo checks ``--algo`` before it imports ``--gym-packages``, so a plug-in module could not add an algorithm.
 """
 
+import inspect
+import json
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -10,8 +12,13 @@ from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
+from zipfile import ZipFile
+
+import gymnasium as gym
 
 import sb3_ou_explore
+from sb3_ou_explore.studies import zoo_settings
 
 _CLASSES = {"oudqn": "OUDQN", "ouqrdqn": "OUQRDQN", "scoutdqn": "ScoutDQN"}
 _PARENTS = {"oudqn": "dqn", "ouqrdqn": "qrdqn"}
@@ -31,7 +38,6 @@ def register(*, for_enjoy: bool = False) -> None:
         HYPERPARAMS_CONVERTER[name] = partial(_convert_with_rule, HYPERPARAMS_CONVERTER[parent])  # type: ignore[assignment]
     HYPERPARAMS_SAMPLER["scoutdqn"], HYPERPARAMS_CONVERTER["scoutdqn"] = _sample_scout, dict  # type: ignore[assignment]
     vars(import_module("rl_zoo3.train"))["ExperimentManager"] = _manager()
-    vars(import_module("stable_baselines3.common.callbacks"))["evaluate_policy"] = _evaluate
     if for_enjoy:
         _prepare_enjoy(rl_zoo3)
 
@@ -47,6 +53,14 @@ def _manager() -> type:
             if self.algo in _CLASSES and not kwargs.get("config"):
                 own = Path(__file__).with_name(f"{self.algo}.yml")
                 self.config = str(Path(self.config).with_stem(_PARENTS[self.algo]) if self.algo in _PARENTS else own)
+            evaluate = partial(_evaluate, self.env_name.gym_id)
+            vars(import_module("stable_baselines3.common.callbacks"))["evaluate_policy"] = evaluate
+
+        def read_hyperparameters(self) -> Any:
+            hyperparams, saved = super().read_hyperparameters()
+            if self.algo in _CLASSES:  # As one of the saved wrappers, it reaches enjoy too.
+                hyperparams["env_wrapper"] = saved["env_wrapper"] = _with_fitting(hyperparams, self.trained_agent)
+            return hyperparams, saved
 
         def _preprocess_hyperparams(self, hyperparams: dict[str, Any]) -> Any:
             if isinstance(text := hyperparams.get("exploration_kwargs"), str):
@@ -56,11 +70,38 @@ def _manager() -> type:
             return super()._preprocess_hyperparams(hyperparams)
 
         def _preprocess_action_noise(self, hyperparams: dict[str, Any], saved: dict[str, Any], env: Any) -> Any:  # type: ignore[override]
-            if hyperparams.get("policy") == "":  # This is the zoo's first step that knows the env.
+            # This is the zoo's first step that knows the env. Its default of MlpPolicy cannot take a Dict.
+            unfit = ("", "MlpPolicy") if isinstance(env.observation_space, gym.spaces.Dict) else ("",)
+            if self.algo in _CLASSES and hyperparams["policy"] in unfit:
                 hyperparams["policy"] = policy_for(env.observation_space)
             return super()._preprocess_action_noise(hyperparams, saved, env)
 
     return Manager
+
+
+def _with_fitting(hyperparams: dict[str, Any], trained_agent: str) -> list[Any]:
+    """The zoo's ``env_wrapper``, with :func:`fitted` on the outside."""
+    given, masks = hyperparams.get("env_wrapper") or [], hyperparams.get("use_masking")
+    if masks is None and trained_agent:
+        with ZipFile(trained_agent) as file:
+            masks = json.loads(file.read("data")).get("use_masking")
+    own_network = hyperparams.get("policy", "") not in ("", "MlpPolicy", "MultiInputPolicy")
+    own_network |= "features_extractor" in str(hyperparams.get("policy_kwargs")) or "vec_env_wrapper" in hyperparams
+    fitting = {f"{__name__}.fitted": {"masks": bool(masks), "flatten": not own_network}}
+    return [*(given if isinstance(given, list) else [given]), fitting]
+
+
+def fitted(env: gym.Env, masks: bool, flatten: bool) -> gym.Env:
+    """``env`` as a study would give it to an SB3 agent. The zoo's saved configurations name this function.
+
+    :param masks: Offer any ``info["action_mask"]`` as ``action_masks()``, where evaluation looks for it.
+    :param flatten: False for a user's own network, which may want a small image as it is.
+    """
+    from sb3_ou_explore.exploration.masks import has_mask_method
+    from sb3_ou_explore.studies.agents import envs, fitting
+
+    env = fitting.flattened(envs.numeric(env)) if flatten else envs.numeric(env)
+    return fitting.MasksFromInfo(env, required=True) if masks and not has_mask_method(env) else env
 
 
 def _sample_with_rule(sample: Callable[..., dict[str, Any]], trial: Any, *args: Any) -> dict[str, Any]:
@@ -85,27 +126,39 @@ def _sample_scout(trial: Any, *_: Any) -> dict[str, Any]:
     }
 
 
-def _evaluate(model: Any, *args: Any, **kwargs: Any) -> Any:
+def _playing_epsilon(model: Any, env_id: str) -> float | None:
+    """The zoo plays Atari and MiniGrid ε-greedily. ScoutDQN's own ε is for training, so it takes that of DQN."""
+    from stable_baselines3 import DQN
+
+    if not isinstance(model, sb3_ou_explore.ScoutDQN):
+        return getattr(model, "exploration_rate", None)
+    default = inspect.signature(DQN).parameters["exploration_final_eps"].default
+    return (zoo_settings.entry(DQN, gym.spec(env_id)) or {}).get("exploration_final_eps", default)
+
+
+def _evaluate(env_id: str, model: Any, *args: Any, **kwargs: Any) -> Any:
     """The zoo's callbacks know nothing of masks."""
     package = "sb3_contrib.common.maskable" if getattr(model, "use_masking", False) else "stable_baselines3.common"
-    return import_module(f"{package}.evaluation").evaluate_policy(model, *args, **kwargs)
+    with patch.object(model, "exploration_rate", _playing_epsilon(model, env_id), create=True):
+        return import_module(f"{package}.evaluation").evaluate_policy(model, *args, **kwargs)
 
 
 def _prepare_enjoy(zoo: Any) -> None:
     from sb3_contrib.common.maskable.utils import get_action_masks
 
-    envs = []
+    latest = SimpleNamespace(env_id=None, env=None)
 
-    def create_test_env(*args: Any, **kwargs: Any) -> Any:
-        envs.append(zoo.create_test_env(*args, **kwargs))
-        return envs[-1]
+    def create_test_env(env_id: str, **kwargs: Any) -> Any:
+        latest.env_id, latest.env = env_id, zoo.create_test_env(env_id, **kwargs)
+        return latest.env
 
     def load(algorithm: Any, *args: Any, **kwargs: Any) -> Any:
         # The zoo spares the replay buffer's memory only for the algorithms that it lists by name.
         model = algorithm.load(*args, **kwargs | {"buffer_size": 1, "optimize_memory_usage": False})
+        model.exploration_rate = _playing_epsilon(model, latest.env_id)
         if model.use_masking:
             predict = model.predict
-            model.predict = lambda *args, **kwargs: predict(*args, **kwargs, action_masks=get_action_masks(envs[-1]))
+            model.predict = lambda *args, **kwargs: predict(*args, **kwargs, action_masks=get_action_masks(latest.env))
         return model
 
     vars(import_module("rl_zoo3.enjoy"))["create_test_env"] = create_test_env
@@ -124,7 +177,7 @@ def main() -> int:
         register(for_enjoy=script == "enjoy")
         run = getattr(import_module(f"rl_zoo3.{script}"), script)
     except ModuleNotFoundError as error:
-        print(f"error: {error.name} is missing; install the zoo extra with: pip install '.[zoo]'", file=sys.stderr)
+        print(f'error: {error.name} is missing; install the zoo extra with: pip install ".[zoo]"', file=sys.stderr)
         return 2
     run()
     return 0

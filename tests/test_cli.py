@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import sys
 from contextlib import suppress
 
@@ -18,7 +19,9 @@ def test_compare_passes_arguments_settings_and_wrappers(tmp_path, capsys):
         " --env-kwargs goal_velocity=0.01 --settings ties=first gamma=0.99 --settings exploration_kwargs.theta=0.2"
     )
     assert main([*command.split(), "--wrappers", "sb3_ou_explore:Discretize(bins=[3, 4])", "--out", str(tmp_path)]) == 0
-    assert "no clear difference between ou and white" in capsys.readouterr().out
+    before, report = capsys.readouterr()[::-1]
+    assert before.startswith("So few seeds can show no difference between these arms; that takes 6.")
+    assert "with 5 arms it takes 6 seeds" in report
     ou, white, *_ = json.loads(next(tmp_path.glob("*/settings.json")).read_text())["cells"]
     assert ou["env_kwargs"] == {"goal_velocity": 0.01}
     assert ou["settings"] == {"ties": "first", "gamma": 0.99, "exploration": "ou", "exploration_kwargs": {"theta": 0.2}}
@@ -85,6 +88,21 @@ def test_everything_prints_in_a_narrow_encoding(tmp_path, monkeypatch):
         with suppress(SystemExit):
             command()
         assert words in sys.stdout.buffer.getvalue().decode("cp1252")
+
+
+def test_a_name_that_the_locale_cannot_write(tmp_path):
+    study = {"name": "café", "agent": "q-learning", "timesteps": 9, "tasks": {"é": {"env": "ChainWorld-v0"}}}
+    code = f"""
+import sys, sb3_ou_explore
+from sb3_ou_explore.studies.run.runner import Runner
+Runner.film = lambda *_: None
+print(sys.getfilesystemencoding(), sb3_ou_explore.run_study({study | {"arms": {"σ": {}}}!a}, seeds=1, jobs=1).failures)
+"""
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert python(code, cwd=tmp_path, env=os.environ | ascii_only).endswith(" []\n")
+    page = next(tmp_path.glob("results/caf*/report.html")).read_text("utf-8")
+    assert "<h1>café</h1>" in page
+    assert "data:image/svg" in page
 
 
 def test_help_loads_no_heavy_library():

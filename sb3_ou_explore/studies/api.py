@@ -1,7 +1,6 @@
 """Studies from Python. The command line calls these."""
 
 import os
-import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -13,8 +12,9 @@ import joblib
 
 from sb3_ou_explore import checks
 from sb3_ou_explore.studies.plan import comparison, spec
+from sb3_ou_explore.studies.plan.commands import joined
 from sb3_ou_explore.studies.plan.versions import digest
-from sb3_ou_explore.studies.report import page, plots, tables
+from sb3_ou_explore.studies.report import advice, page, plots, tables
 from sb3_ou_explore.studies.report.results import Results
 from sb3_ou_explore.studies.run import preparing, store
 from sb3_ou_explore.studies.run.cluster import Cluster
@@ -51,7 +51,7 @@ def run_study(
     :param verbose: Show a progress bar, then the tables and verdicts.
     """
     table = dict(study if isinstance(study, Mapping) else spec.read(study))
-    command = "run_study" if isinstance(study, Mapping) else shlex.join(["sb3-ou-explore", "run", os.fspath(study)])
+    command = "run_study" if isinstance(study, Mapping) else joined(["sb3-ou-explore", "run", os.fspath(study)])
     options: dict[str, Any] = {"out": out, "jobs": jobs, "cluster": cluster, "resume": resume, "verbose": verbose}
     return _run(table, command, seeds, timesteps, (tasks, arms), **options)
 
@@ -73,19 +73,20 @@ def _run(
     study, stop = spec.build(table, timesteps, seeds).part(*part), None
     if command.startswith("sb3-ou-explore"):
         for option, chosen, names in zip(("--tasks", "--arms"), part, zip(*study.setups, strict=True), strict=True):
-            command += f" {option} {shlex.join(dict.fromkeys(names))}" if chosen else ""
+            command += f" {option} {joined(dict.fromkeys(names))}" if chosen else ""
         options = {"out": None if os.fspath(out) == "results" else out, "jobs": jobs, "cluster": cluster}
-        command += "".join(f" --{key} {shlex.quote(str(value))}" for key, value in options.items() if value)
+        command += "".join(f" --{key} {joined([value])}" for key, value in options.items() if value)
     settings, prepared = preparing.prepare(study)
     with closing(_workers(jobs, cluster)) as workers:
         runner = Runner(settings, prepared, Path(out), workers, resume=checks.flag("resume", resume))
         folder = Path(out) / f"{store.slug(study.name)}-{digest(settings)[:8]}"
         settings |= {"command": command, "timesteps": timesteps, "reused": runner.reused, "notice": runner.notice}
-        if verbose and runner.notice:
-            print(runner.notice, file=sys.stderr)
+        for line in filter(None, [runner.notice, advice.seeds_notice(study)] if verbose else []):
+            print(line, file=sys.stderr)
         store.write(folder / "settings.json", settings, indent=2)
         try:
             runner.run(verbose)
+            runner.score_kept()
             results = Results(folder)
             runner.film([arms[results.winner(task)].settings["key"] for task, arms in results.tasks.items()])
         except KeyboardInterrupt as interrupt:

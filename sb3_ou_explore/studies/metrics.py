@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sb3_ou_explore.studies.score.statistics import Estimate, estimate, interquartile_mean, reaches
+from sb3_ou_explore.studies.score.statistics import Estimate, FreshScore, estimate, interquartile_mean, reaches
 
 _MEDIANS = "steps_to_solve", "seconds_to_solve", "cpu_seconds", "best_step"
 
@@ -44,6 +44,8 @@ class CellResult:
     best_step: np.ndarray | None = None
     #: How many evaluations each run had.
     evaluated: list[int] | None = None
+    #: The kept model's ``value``, ``low`` and ``high`` on so many ``episodes`` that had no part in picking it.
+    kept_score: FreshScore | None = None
 
     @property
     def bin_ends(self) -> np.ndarray:
@@ -117,6 +119,10 @@ def format_metric(result: CellResult, metric: str) -> str:
         return f"> {short(np.median(series[np.arange(len(series)), result.solved_at]))}"
     value, low, high = map(short, summary)
     return value if math.isnan(summary.low) else f"{value} [{low}, {high}]"
+
+
+def format_kept(score: FreshScore) -> str:
+    return f"{short(score.value)} [{short(score.low)}, {short(score.high)}]" if score.episodes else short(score.value)
 
 
 def short(number: float) -> str:

@@ -7,11 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch as th
-from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.policies import BaseModel, BasePolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecNormalize
-
-from sb3_ou_explore.deep.networks.scaling import Scaling
 
 
 class Normalizing(BasePolicy):
@@ -23,8 +21,8 @@ class Normalizing(BasePolicy):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        first = Scaling if any(isinstance(module, Scaling) for module in self.modules()) else BaseFeaturesExtractor
-        found = [module for module in self.modules() if isinstance(module, first)]
+        # Observations first reach a Q-network, if the policy has any, and else a features extractor.
+        found = [module for module in self.modules() if isinstance(module, BaseModel | BaseFeaturesExtractor)][1:]
         for module in set(found) - {inner for outer in found for inner in outer.modules() if inner is not outer}:
             module.register_forward_pre_hook(self._standardised)
 
@@ -32,8 +30,9 @@ class Normalizing(BasePolicy):
     def _standardised(cls, _: Any, inputs: tuple[Any]) -> Any:
         parts = dict(inputs[0]) if isinstance(inputs[0], dict) else {None: inputs[0]}
         for key, scale in cls.scales.items():
-            mean, deviation = (th.as_tensor(values, device=parts[key].device) for values in scale)
-            parts[key] = ((parts[key] - mean) / deviation).clamp(-cls.clip, cls.clip).float()
+            # Some devices, such as MPS, take no float64.
+            mean, deviation = (th.as_tensor(np.float32(values), device=parts[key].device) for values in scale)
+            parts[key] = ((parts[key].float() - mean) / deviation).clamp(-cls.clip, cls.clip)
         return (parts.get(None, parts),)
 
 

@@ -9,6 +9,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+#: The folder of our own files in the zoo's form, which ``sb3-ou-zoo`` reads too. Their default is meant for any env.
+_OURS = Path(__file__).parents[1]
 #: The zoo's file for a class, where that is not its name in lower case.
 _FILES = {"RecurrentPPO": "ppo_lstm", "MaskablePPO": "ppo"}
 #: Keys that are about the zoo's own scripts, or about the task, which all arms share.
@@ -19,16 +21,17 @@ def entry(agent: type, env: Any) -> dict[str, Any] | None:
     """The zoo's entry for an algorithm on the env with that spec, or None."""
     found = find_spec("rl_zoo3")
     if found is None:
-        raise ValueError("zoo needs the zoo extra; install it with: pip install '.[zoo]'")
+        raise ValueError('zoo needs the zoo extra; install it with: pip install ".[zoo]"')
     import yaml  # type: ignore[import-untyped]
 
-    folder = Path(str(found.origin)).parent / "hyperparams"
-    files = (folder / f"{_FILES.get(base.__name__, base.__name__.lower())}.yml" for base in agent.__mro__)
-    file = next(filter(Path.exists, files), None)
+    folders = _OURS, Path(str(found.origin)).parent / "hyperparams"
+    names = (f"{_FILES.get(base.__name__, base.__name__.lower())}.yml" for base in agent.__mro__)
+    file = next(filter(Path.exists, (folder / name for name in names for folder in folders)), None)
     if file is None:
         raise ValueError(f"zoo is on, but rl-zoo3 has no settings for {agent.__name__}; leave it out.")
     tables = yaml.safe_load(file.read_text("utf-8"))
-    return env and tables.get(env.id, tables.get("atari") if "AtariEnv" in str(env.entry_point) else None)
+    tuned = env and tables.get(env.id, tables.get("atari") if "AtariEnv" in str(env.entry_point) else None)
+    return tuned or (tables["default"] if file.parent == _OURS else None)
 
 
 def setup_keys(table: dict[str, Any]) -> dict[str, Any]:

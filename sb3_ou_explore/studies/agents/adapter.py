@@ -55,6 +55,10 @@ class Adapter(ABC):
         given = self.setup.settings.get("use_masking")
         return has_mask_method(env) if given is None else checks.flag("use_masking", given)
 
+    def notes(self) -> list[str]:
+        """What the report should say of how the setup was read."""
+        return []
+
     def keeps_records(self, env: gym.Env) -> bool:
         """Whether the agent records its own episodes and visits on ``env``, which then goes without our wrappers."""
         return False

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 
-from sb3_ou_explore.exploration.masks import INFO_KEY, checked_mask
+from sb3_ou_explore.exploration.masks import INFO_KEY, MaskReader
 
 #: SB3's convolutions need images of this side.
 _MIN_IMAGE_SIDE = 36
@@ -44,19 +44,26 @@ def _flatten_parts(space: spaces.Dict, keys: list[str], observation: dict[str, A
 
 
 class MasksFromInfo(gym.Wrapper):
-    """Offers ``info["action_mask"]`` as ``action_masks()``. Without that key, every action is legal."""
+    """Offers ``info["action_mask"]`` as ``action_masks()``.
 
-    def __init__(self, env: gym.Env) -> None:
+    :param required: Otherwise, every action is legal where that key is missing.
+    """
+
+    def __init__(self, env: gym.Env, required: bool = False) -> None:
         super().__init__(env)
-        self._n_actions = int(getattr(env.action_space, "n", 0))
+        n_actions = int(getattr(env.action_space, "n", 0))
+        self._reader = MaskReader(env, n_actions)
+        self._fallback = {} if required else {INFO_KEY: np.ones(n_actions, bool)}
 
     def reset(self, **kwargs: Any) -> Any:
         observation, self._info = self.env.reset(**kwargs)
+        self._has_ended = False
         return observation, self._info
 
     def step(self, action: Any) -> Any:
-        result = *_, self._info = self.env.step(action)
+        result = _, _, terminated, truncated, self._info = self.env.step(action)
+        self._has_ended = terminated or truncated
         return result
 
     def action_masks(self) -> np.ndarray:
-        return checked_mask(self._info.get(INFO_KEY, np.ones(self._n_actions, bool)), self._n_actions)
+        return self._reader.read(self._fallback | self._info, may_be_empty=self._has_ended)

@@ -13,7 +13,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-from sb3_ou_explore import checks
+from sb3_ou_explore import ScoutDQN, checks
 from sb3_ou_explore.exploration.masks import has_mask_method
 from sb3_ou_explore.studies.agents.adapter import Adapter, Score
 from sb3_ou_explore.studies.agents.fitting import MasksFromInfo, flattened, policy_for
@@ -41,6 +41,8 @@ class SB3(Adapter):
         if not (isinstance(setup.agent, type) and issubclass(setup.agent, BaseAlgorithm)):
             raise ValueError(f"agent={setup.agent!r} is not valid; name an SB3 algorithm or a tabular agent.")
         super().__init__(setup)
+        # ScoutDQN keeps statistics of what it is fed. Behind VecNormalize, they would not fit the env's own numbers.
+        self._normalize = not issubclass(setup.agent, ScoutDQN) and setup.normalize
         # MaskablePPO takes use_masking in learn, where it is on by default, and reads only the env's method.
         in_learn = "use_masking" in inspect.signature(setup.agent.learn).parameters
         self._learn_masks = {"use_masking": setup.settings.get("use_masking") is not False} if in_learn else {}
@@ -74,7 +76,7 @@ class SB3(Adapter):
             checks.number("max_grad_norm", settings.get("max_grad_norm", 0), 0)
         policy, aliases = policy_for(env.observation_space), self.setup.agent.policy_aliases
         # VecNormalize turns an image into real numbers, and ARS has no convolutions.
-        if policy == "CnnPolicy" and (self.setup.normalize or not any(name.startswith("Cnn") for name in aliases)):
+        if policy == "CnnPolicy" and (self._normalize or not any(name.startswith("Cnn") for name in aliases)):
             policy = "MlpPolicy"
         defaults: dict[str, Any] = {"policy": policy, "device": "cpu"}
         size = getattr(parameters.get("buffer_size"), "default", None)
@@ -88,12 +90,16 @@ class SB3(Adapter):
         return settings
 
     def build(self, envs: list[gym.Env], seed: int | None) -> Any:
-        settings, normalize = self.settings(envs[0]), self.setup.normalize
+        settings, normalize = self.settings(envs[0]), self._normalize
         env: Any = DummyVecEnv([partial(Monitor, single) for single in envs])
         if normalize:
             discount = {"gamma": settings["gamma"]} if "gamma" in settings else {}
             env = VecNormalize(env, **discount | (normalize if isinstance(normalize, dict) else {}))
         return self.setup.agent(env=env, seed=seed, **settings)
+
+    def notes(self) -> list[str]:
+        left_out = self.setup.normalize and not self._normalize
+        return ["normalize was left out, since ScoutDQN scales observations and rewards itself"] if left_out else []
 
     def make_room(self) -> None:
         if self.setup.episodes or self.setup.length >= _TINY_RUN:

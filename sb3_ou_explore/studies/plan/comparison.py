@@ -1,8 +1,8 @@
 """The study behind ``compare``: its arms, and the command that repeats it."""
 
-import shlex
 from typing import Any
 
+from sb3_ou_explore.studies.plan.commands import joined
 from sb3_ou_explore.studies.plan.keys import is_literal
 from sb3_ou_explore.studies.plan.names import agent_class, arguments
 
@@ -56,4 +56,4 @@ def command(env: Any, options: dict[str, Any]) -> str:
             words += [flag, *value] if value else []
         elif value not in (None, "dqn"):
             words += [f"{flag}={value}"] if str(value).startswith("-") else [flag, str(value)]
-    return shlex.join(words)
+    return joined(words)

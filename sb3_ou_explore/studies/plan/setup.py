@@ -40,7 +40,7 @@ class Setup:
     evaluate_every: int | None = None
     evaluate_from: int | None = None
     evaluate_growth: float = 0.0
-    eval_episodes: int = 10
+    eval_episodes: int | None = None
     solved: float | None = None
     solved_streak: int = 1
     unsolved_factor: float = 1.0
@@ -70,7 +70,7 @@ class Setup:
             self.settings = merge(PLAIN_SETTINGS, quantiles, self.settings)
 
     def _check_scoring(self) -> None:
-        for name in ("evaluations", "eval_episodes", "solved_streak"):
+        for name in ("evaluations", "solved_streak", *(() if self.eval_episodes is None else ("eval_episodes",))):
             setattr(self, name, checks.integer(name, getattr(self, name), 1, MAX_EVALUATIONS))
         self.solved = None if self.solved is None else checks.number("solved", self.solved)
         self.unsolved_factor = checks.number("unsolved_factor", self.unsolved_factor, 1)

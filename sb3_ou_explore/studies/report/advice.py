@@ -3,12 +3,24 @@
 import ast
 from collections import defaultdict
 
+from sb3_ou_explore.studies.metrics import format_kept
+from sb3_ou_explore.studies.plan.spec import Study
 from sb3_ou_explore.studies.report import verdict
 from sb3_ou_explore.studies.report.findings import Findings
 from sb3_ou_explore.studies.run import store
+from sb3_ou_explore.studies.score.statistics import FreshScore
 
 _PACKAGES = "sb3_ou_explore", "stable_baselines3", "sb3_contrib"
 LEGEND = "Brackets hold 95% intervals. The p-values allow for comparing every pair of arms."
+
+
+def seeds_notice(study: Study) -> str | None:
+    """What to say before training, if some task has too few seeds for any result to be clear."""
+    counts = defaultdict(list)
+    for (task, _), seeds in study.seeds.items():
+        counts[task].append(len(seeds))
+    least = max(verdict.too_few_seeds(each) or 0 for each in counts.values())
+    return f"So few seeds can show no difference between these arms; that takes {least}." if least else None
 
 
 def task_notes(arms: verdict.Arms) -> list[str]:
@@ -47,12 +59,19 @@ def code_lines(results: Findings, task: str) -> list[str]:
         policy = [repr(settings.pop("policy"))] if "policy" in settings else []
         fresh = f"{name}({', '.join([*policy, env, *_keywords(settings)])})"
     return [
-        f"# The best run of {arm} is seed {kept.seed}, with a final greedy return of {kept.run['greedy'][-1]:.4g}.",
+        f"# The best run of {arm} is seed {kept.seed}.{_return_of(results.tasks[task][arm].kept_score)}",
         *imports,
         f"results = Results({str(results.folder)!r})",
         f"model, env = results.best_model({choice}), results.best_env({choice})",
         f"# model = {fresh}.learn({length})  # or train it afresh",
     ]
+
+
+def _return_of(score: FreshScore | None) -> str:
+    if score is None:
+        return ""
+    source = f" on {score.episodes} fresh episodes" if score.episodes else ", computed exactly"
+    return f" Its greedy return is {format_kept(score)}{source}."
 
 
 def _keywords(values: dict[str, object]) -> list[str]:

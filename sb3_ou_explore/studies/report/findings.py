@@ -11,6 +11,9 @@ from sb3_ou_explore import checks
 from sb3_ou_explore.studies.metrics import CellResult
 from sb3_ou_explore.studies.report import verdict
 from sb3_ou_explore.studies.run import store
+from sb3_ou_explore.studies.score.statistics import FreshScore
+
+_FELL_SHORT = "evaluations had fewer episodes, or were left out, to save time; give eval_episodes to have them in full"
 
 
 class Findings:
@@ -36,7 +39,7 @@ class Findings:
 
     def _read(self, entry: dict[str, Any]) -> CellResult | None:
         first, size = self.settings["first_seed"], len(entry["checkpoints"])
-        seeds, visits, extent, cuts, evaluated = [], None, [], [], []
+        seeds, visits, extent, cuts, evaluated, notes = [], None, [], [], [], entry.get("notes", [])
         columns: dict[str, list[Any]] = {}
         for seed in range(first, first + self._planned(entry)):
             run = store.read_run(store.run_path(self.out, entry["key"], seed))
@@ -51,11 +54,14 @@ class Findings:
             if run["visits"]:
                 grid, extent = np.array(run["visits"]["grid"]), run["visits"]["extent"]
                 visits = grid if visits is None else np.maximum(visits + grid, -1)
-            if run.get("no_model") and (note := f"no model could be saved: {run['no_model']}") not in entry["notes"]:
-                entry["notes"].append(note)
+            notes += [f"no model could be saved: {run['no_model']}"] if run.get("no_model") else []
+            notes += [_FELL_SHORT] if run.get("fell_short") else []
         if not seeds:
             return None
+        entry["notes"] = list(dict.fromkeys(notes))
         arrays: dict[str, Any] = {name: np.array(rows) for name, rows in columns.items() if len(rows) == len(seeds)}
+        if (kept := store.kept_model(self.out, entry["key"])) and (file := store.read(kept.folder / store.SCORE)):
+            arrays["kept_score"] = FreshScore(**file["score"])
         cut_at = max(cuts) or entry.get("cut_at")
         return CellResult(entry, seeds, **arrays, visits=visits, extent=extent, cut_at=cut_at, evaluated=evaluated)
 

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sb3_ou_explore.files import atomic_write
-from sb3_ou_explore.studies.metrics import CellResult, format_metric
+from sb3_ou_explore.studies.metrics import CellResult, format_kept, format_metric
 from sb3_ou_explore.studies.report import advice
 from sb3_ou_explore.studies.report.findings import Findings
 
@@ -92,6 +92,10 @@ def heading(arm: str, result: CellResult) -> str:
 def task_table(arms: dict[str, CellResult]) -> list[list[str]]:
     """A row for each metric that some arm has: its label, then an entry for each arm."""
     rows = [[label, *(format_metric(result, metric) for result in arms.values())] for metric, label in _ROWS.items()]
+    scores = [result.kept_score for result in arms.values()]
+    rows.append(["kept model", *(format_kept(score) if score else "n/a" for score in scores)])
+    if any(score and score.episodes for score in scores):
+        rows.append(["  on fresh episodes", *(str(score.episodes or "exact") if score else "n/a" for score in scores)])
     return [row for row in rows if set(row[1:]) != {"n/a"}]
 
 

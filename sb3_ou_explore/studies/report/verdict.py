@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import combinations
+from itertools import combinations, count
 
 import numpy as np
 
@@ -46,14 +46,27 @@ def paragraphs(arms: Arms, again: Again) -> list[list[str]]:
     places = {arm: 1 + sum(_exceeds(other, means[arm]) for other in means.values()) for arm in order}
     found = [
         [f"{place}. {arm}: {_standing(arms[arm])}." for arm, place in places.items()],
-        list(_comparisons(arms, order[0], chances)),
+        _comparisons(arms, order[0], chances, again),
         [line for arm in order if (line := _why_stuck(arm, arms[arm]))],
         list(_next_steps(arms, order, chances, again)),
     ]
     return list(filter(None, found))
 
 
-def _comparisons(arms: Arms, winner: str, chances: dict[tuple[str, str], float]) -> Iterator[str]:
+def _comparisons(arms: Arms, winner: str, chances: dict[tuple[str, str], float], again: Again) -> list[str]:
+    """A line for each pair that matters; or one for all, if they would all say the same."""
+    if least := too_few_seeds(_seeds(arms)):
+        need = f"with {len(arms)} arms it takes {least} seeds"
+        command = again(1, max(2 * least, MORE_SEEDS * min(_seeds(arms))))
+        if all(_exceeds(merits(arms[winner]).min(), merits(arms[arm]).max()) for arm in arms if arm != winner):
+            return [f"Every run of {winner} beat every other run, but {need} to rule out luck. Try: {command}"]
+        return [f"Too few seeds: {need} to find any difference. Try: {command}"]
+    if len(chances) > 1 and (p := min(chances.values())) >= SIGNIFICANCE:
+        return [f"There is no clear difference between any two arms (p is {p:.3f} or more)."]
+    return list(_pairs(arms, winner, chances))
+
+
+def _pairs(arms: Arms, winner: str, chances: dict[tuple[str, str], float]) -> Iterator[str]:
     """The winner, and the study's first arm, against each other one. In each pair the better comes first."""
     first = next(iter(arms))
     for pair, p in chances.items():
@@ -63,6 +76,22 @@ def _comparisons(arms: Arms, winner: str, chances: dict[tuple[str, str], float])
             finding = finding if p < SIGNIFICANCE else f"no clear difference between {name} and {rival}"
             chance = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
             yield f"{finding} ({_figure(arms[name]):.4g} against {_figure(arms[rival]):.4g}, {chance})."
+
+
+def too_few_seeds(counts: list[int]) -> int | None:
+    """If no results of arms with so many seeds could show a difference, the number that each would need."""
+    pairs = math.comb(len(counts), 2)
+
+    def could_differ(first: int, second: int) -> bool:
+        return min(first, second) > 1 and 2 * pairs / math.comb(first + second, first) < SIGNIFICANCE
+
+    if not pairs or could_differ(*sorted(counts)[-2:]):
+        return None
+    return next(n for n in count(2) if could_differ(n, n))
+
+
+def _seeds(arms: Arms) -> list[int]:
+    return [len(result.seeds) for result in arms.values()]
 
 
 def _standing(result: CellResult) -> str:
@@ -145,15 +174,10 @@ def _next_steps(arms: Arms, order: list[str], chances: dict[tuple[str, str], flo
             yield f"Too short to tell: {', '.join(rising)} still improved at the end. Try: {again(LONGER, None)}"
         elif leader.settings["solved"] is not None:
             yield f"The best arm solved no more than half of its runs. Try longer ones: {again(LONGER, None)}"
-    if chances and chances[order[0], order[1]] >= SIGNIFICANCE:
-        seeds = min(len(result.seeds) for result in results)
-        least = next(n for n in range(2, 99) if 2 * len(chances) / math.comb(2 * n, n) < SIGNIFICANCE)
+    if chances and chances[order[0], order[1]] >= SIGNIFICANCE and not too_few_seeds(_seeds(arms)):
         values = np.concatenate([merits(arms[arm]) for arm in order[:2]])
-        if seeds < least:
-            command = again(1, max(2 * least, MORE_SEEDS * seeds))
-            yield f"Too few seeds: with {len(results)} arms it takes {least} to find any difference. Try: {command}"
-        elif _exceeds(values.max(), values.min()):
-            command = again(1, MORE_SEEDS * seeds)
+        if _exceeds(values.max(), values.min()):
+            command = again(1, MORE_SEEDS * min(_seeds(arms)))
             yield f"Too few seeds to tell {order[0]} from {order[1]}, if they differ. Try: {command}"
 
 

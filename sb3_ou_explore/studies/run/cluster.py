@@ -22,7 +22,7 @@ class Cluster(Workers):
         try:
             from distributed import Client
         except ImportError:
-            raise ValueError("cluster needs the dask extra; install it with: pip install '.[dask]'") from None
+            raise ValueError('cluster needs the dask extra; install it with: pip install ".[dask]"') from None
         self._client, self._study = Client(address, timeout=10, set_as_default=False), uuid.uuid4().hex
 
     def map(self, function: Callable[..., Any], calls: Calls) -> Outcomes:

@@ -3,21 +3,17 @@
 import inspect
 import io
 import os
-import pickle
 import warnings
 from contextlib import closing
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
 from PIL import Image
 
-from sb3_ou_explore.studies.agents.choosing import adapter_of
 from sb3_ou_explore.studies.agents.envs import make_task
 from sb3_ou_explore.studies.plan.setup import Setup
-from sb3_ou_explore.studies.run import store
+from sb3_ou_explore.studies.run import kept
 from sb3_ou_explore.studies.score.isolation import isolated
 from sb3_ou_explore.studies.score.playing import Player, greedy_steps
 
@@ -34,15 +30,15 @@ def shoot(setup: Setup, files: dict[str, bytes]) -> bytes:
         if "rgb_array" not in env.unwrapped.metadata.get("render_modes", ()):
             return b""
         fps = env.unwrapped.metadata.get("render_fps") or 30
-    adapter, maker = adapter_of(setup), getattr(setup.env, "func", setup.env)
+    maker = getattr(setup.env, "func", setup.env)
     takes_mode = maker is gym.make or "render_mode" in inspect.signature(setup.env).parameters  # type: ignore[arg-type]
-    with TemporaryDirectory() as scratch, isolated(0), patch.dict(os.environ, _NO_SCREEN), warnings.catch_warnings():
+    with isolated(0), patch.dict(os.environ, _NO_SCREEN), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        (path := Path(scratch) / adapter.FILE).write_bytes(files[adapter.FILE])
-        agent, player = adapter.load(path), Player(setup, **({"render_mode": "rgb_array"} if takes_mode else {}))
+        agent, statistics = kept.opened(setup, files)
+        player = Player(setup, **({"render_mode": "rgb_array"} if takes_mode else {}))
         with closing(player.env):
             player.env.unwrapped.render_mode = "rgb_array"
-            player.start(0, pickle.loads(files[store.SETUP])[1] if store.SETUP in files else None)
+            player.start(0, statistics)
             frames, stride = [_frame(player)], 1
             for _ in greedy_steps(agent, setup, [player], MAX_STEPS):
                 if player.steps % stride == 0 or player.over:

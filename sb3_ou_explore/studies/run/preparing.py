@@ -68,7 +68,8 @@ def _zoo_entry(setup: Setup) -> dict[str, Any] | None:
 
 def _tried(setup: Setup, given: Setup) -> tuple[dict[str, Any], list[type], Any]:
     """Build the agent. Return what the report says of it, the classes of its env, and the env's registry entry."""
-    adapter, notes = adapter_of(setup), []
+    adapter = adapter_of(setup)
+    notes = adapter.notes()
     with ExitStack() as stack, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The env has action_masks")  # The report has its own note.
         task = make_task(setup)

@@ -1,11 +1,12 @@
 """Doing the runs that a study's results folder lacks."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from tqdm.auto import tqdm
 
-from sb3_ou_explore.studies.run import film, store, training
+from sb3_ou_explore.studies.run import film, kept, store, training
 from sb3_ou_explore.studies.run.workers import Failed, Prepared, Workers
 
 #: A setup's key and a seed.
@@ -64,8 +65,8 @@ class Runner:
             job: run for job in self._jobs_of(entry, key) if (run := store.read_run(store.run_path(self._out, *job)))
         }
         merits = {job: store.merit(job[1], run) for job, run in runs.items() if not run["no_model"]}
-        best, kept = max(merits, key=merits.__getitem__, default=None), store.kept_model(self._out, key)
-        if best and (kept is None or store.merit(kept.seed, kept.run) < merits[best]):
+        best, model = max(merits, key=merits.__getitem__, default=None), store.kept_model(self._out, key)
+        if best and (model is None or store.merit(model.seed, model.run) < merits[best]):
             del runs[best]  # Its model is gone, and doing the run again brings it back.
         return set(runs)
 
@@ -83,16 +84,26 @@ class Runner:
             else:
                 store.add_run(self._out, *job, *outcome)
 
+    def score_kept(self) -> None:
+        """Score each kept model on fresh episodes."""
+        self._add_file(store.SCORE, kept.score, [entry["key"] for entry in self._entries], self._workers)
+
     def film(self, keys: list[str]) -> None:
-        """Animate the kept models of these setups, where that has not been done. A failure costs only the picture."""
-        folders = {key: kept.folder for key in keys if (kept := store.kept_model(self._out, key))}
+        """Animate the kept models of these setups."""
         with self._workers.apart() as workers:  # With no screen, some renderers abort their process.
-            for key, folder in folders.items():
-                if not (folder / store.FILM).exists():
-                    files = {file.name: file.read_bytes() for file in folder.iterdir()}
-                    for _, outcome in workers.map(film.shoot, {key: (self._prepared[key], files)}):
-                        if not isinstance(outcome, Failed):
-                            store.write_bytes(folder / store.FILM, outcome)
+            self._add_file(store.FILM, film.shoot, keys, workers)
+
+    def _add_file(self, name: str, make: Callable[..., bytes], keys: list[str], workers: Workers) -> None:
+        """Put a file beside each of these models that lacks it. A failure costs only that file."""
+        folders = {key: model.folder for key in keys if (model := store.kept_model(self._out, key))}
+        calls = {
+            folder: (self._prepared[key], {file.name: file.read_bytes() for file in folder.iterdir()})
+            for key, folder in folders.items()
+            if not (folder / name).exists()
+        }
+        for folder, content in workers.map(make, calls):
+            if not isinstance(content, Failed):
+                store.write_bytes(folder / name, content)
 
     @property
     def failures(self) -> list[str]:

@@ -9,6 +9,7 @@ With the user's own code, KEY ends in the number of the attempt, so that an edit
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,9 +17,9 @@ import numpy as np
 
 from sb3_ou_explore.files import atomic_write
 
-FORMAT = 2
-#: Beside a model: the setup and the statistics of its wrappers, pickled; and the animation.
-SETUP, FILM = "recipe.pkl", "episode.gif"
+FORMAT = 3
+#: Beside a model: the setup and the statistics of its wrappers, pickled; its fresh score; and the animation.
+SETUP, SCORE, FILM = "recipe.pkl", "score.json", "episode.gif"
 #: A run's numbers: one for each evaluation, or one in all. Format 1 lacks those in ``_ADDED``.
 SERIES = "steps", "greedy", "seconds", "cpu_seconds", "cells"
 NUMBERS = "training_return", "roughness", "explored_share", "untrained", "best_return", "best_step"
@@ -44,7 +45,11 @@ def run_path(out: Path, key: str, seed: int) -> Path:
 
 
 def write(path: Path, data: dict[str, Any], indent: int | None = None) -> None:
-    write_bytes(path, json.dumps({"format": FORMAT, **data}, indent=indent).encode())
+    write_bytes(path, encoded(data, indent))
+
+
+def encoded(data: dict[str, Any], indent: int | None = None) -> bytes:
+    return json.dumps({"format": FORMAT, **data}, indent=indent).encode()
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -109,6 +114,7 @@ def add_run(out: Path, key: str, seed: int, run: dict[str, Any], model: dict[str
     kept, folder = kept_model(out, key), runs_folder(out, key) / "best" / str(seed)
     if not model or (kept and merit(seed, run) < merit(kept.seed, kept.run)):
         return write(run_path(out, key, seed), run)
+    shutil.rmtree(folder, ignore_errors=True)  # A run that is done again must not inherit a score or an animation.
     for name in sorted(model, reverse=True):  # The model last, since it marks the folder as whole.
         write_bytes(folder / name, model[name])
     write(run_path(out, key, seed), run)
@@ -117,5 +123,6 @@ def add_run(out: Path, key: str, seed: int, run: dict[str, Any], model: dict[str
 
 
 def slug(name: str) -> str:
-    """A part of a file name that stands for ``name``."""
+    """A part of a file name that stands for ``name``, in letters that this system's file names can have."""
+    name = name.encode(encoding := sys.getfilesystemencoding(), "backslashreplace").decode(encoding)
     return re.sub(r"[\W_]+", "-", name).strip("-")[:50] or "study"

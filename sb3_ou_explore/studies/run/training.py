@@ -114,6 +114,7 @@ class _Run:
             "visits": self.canvas and self.canvas.picture(log.visits() if self.visits is None else self.visits),
             "cut_at": self.evaluate.cut_at,
             "no_model": self.no_model,
+            "fell_short": self.evaluate.budget.fell_short,
             **_training(self.setup, *episodes),
         }
 

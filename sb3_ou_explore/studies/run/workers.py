@@ -25,7 +25,8 @@ Calls = dict[Any, tuple[Any, ...]]
 Outcomes = Iterator[tuple[Any, Any]]
 #: A process that has had nothing to do for this many seconds ends.
 IDLE_SECONDS = 20
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+_THREAD_LIMITS = [f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA")]
+_ONE_THREAD = dict.fromkeys([*_THREAD_LIMITS, "VECLIB_MAXIMUM_THREADS"], "1")
 
 
 class Failed(NamedTuple):

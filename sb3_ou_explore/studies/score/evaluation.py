@@ -9,17 +9,20 @@ import numpy as np
 from sb3_ou_explore.envs.inspection import masks_of, mdp_of, step_limit, why_no_mdp
 from sb3_ou_explore.seeding import stream
 from sb3_ou_explore.studies.agents.choosing import adapter_of
-from sb3_ou_explore.studies.agents.recording import LONGEST_EPISODE
 from sb3_ou_explore.studies.agents.tabular import Tabular
 from sb3_ou_explore.studies.plan.setup import Setup
 from sb3_ou_explore.studies.score import exact
+from sb3_ou_explore.studies.score.budget import FEWEST_FINAL, Budget
 from sb3_ou_explore.studies.score.isolation import isolated
 from sb3_ou_explore.studies.score.playing import Player, greedy_steps, trace
+from sb3_ou_explore.studies.score.statistics import FreshScore, mean_interval
 
 #: Before an episode is called endless, it gets at least this many times the steps that it would be scored on.
 PATIENCE = 10
 #: Up to this many states, a network is asked for all of its actions. Beyond, playing episodes is quicker.
 MAX_NETWORK_STATES = 20_000
+#: A kept model is scored afresh for about as many steps as it trained, and on at most this many episodes.
+FRESH_EPISODES = 400
 
 
 class Evaluator:
@@ -27,7 +30,9 @@ class Evaluator:
 
     def __init__(self, setup: Setup, seed: int) -> None:
         self._setup, self._adapter = setup, adapter_of(setup)
-        self._seeds = stream(seed, "evaluation").integers(2**31, size=setup.eval_episodes).tolist()
+        self.budget, self._fresh_seeds = Budget(setup), stream(seed, "fresh evaluation")
+        self._seeds = stream(seed, "evaluation").integers(2**31, size=self.budget.full).tolist()
+        self._score: float | None = None
         self.env = self._adapter.make_env()
         masked = self._adapter.uses_masks(self.env)
         self._mdp = None if why_no_mdp(self.env, masked=masked) else mdp_of(self.env)
@@ -47,6 +52,7 @@ class Evaluator:
             return True
         (player, other), seed = self._some_players(2), self._seeds[0]
         alone = trace(player, seed)
+        self.budget.episode_steps = max(player.steps, 1)
         if trace(player, seed, other) == alone:
             return True
         if (self._setup.n_envs or 1) > 1 and trace(player, seed) == alone:
@@ -54,23 +60,43 @@ class Evaluator:
         return False
 
     def __call__(self, agent: Any, statistics: list[Any], *, last: bool = False) -> float:
-        """The score. It leaves the global generators, which a training env may use, as they were.
+        """The score; or the last one again, if the budget has no episode for it.
+
+        It leaves the global generators, which a training env may use, as they were.
 
         :param statistics: Those of the training env's ``NormalizeObservation`` wrappers.
         :param last: Whether this is the run's final score, on which no effort is spared.
         """
-        score, cut = self._exact(agent) or self._played(agent, statistics, last)
-        self.cut_at = cut or self.cut_at
-        if not np.isfinite(score):
+        may_repeat = self._score is not None and self._setup.solved_streak == 1  # A repeat would lengthen a streak.
+        if (score := self._exact(agent)) is not None:
+            self._score = score
+        elif count := self.budget.grant(FEWEST_FINAL if last else 0 if may_repeat else 1):
+            self._score = float(np.mean(self._played(agent, statistics, self._seeds[:count], last)[0]))
+        if self._score is None or not np.isfinite(self._score):
             raise ValueError("The env returned a reward that is NaN or infinite.")
-        return score
+        return self._score
 
-    def _exact(self, agent: Any) -> tuple[float, int | None] | None:
+    def afresh(self, agent: Any, statistics: list[Any] | None) -> FreshScore:
+        """The score on episodes that had no part in picking ``agent``."""
+        if (score := self._exact(agent)) is not None:
+            return FreshScore(score, np.nan, np.nan, episodes=0)
+        returns: list[float] = []
+        count, spent = FEWEST_FINAL, 0
+        while count:
+            seeds = self._fresh_seeds.integers(2**31, size=count).tolist()
+            totals, lengths = self._played(agent, statistics, seeds, last=not returns)
+            returns, spent = returns + totals, spent + sum(lengths)
+            count = min(FRESH_EPISODES - len(returns), self.budget.affordable(self.budget.training_steps - spent, 0))
+        return FreshScore(*mean_interval(returns), episodes=len(returns))
+
+    def _exact(self, agent: Any) -> float | None:
         if self._mdp is None or (policy := self._policy(agent, self._mdp.n_states)) is None:
             return None
         if not np.array_equal(policy, self._latest[0]):
             self._latest = policy, exact.score(self._mdp, policy, self._declared)
-        return self._latest[1]
+        score, cut = self._latest[1] or (None, None)
+        self.cut_at = cut or self.cut_at
+        return score
 
     def _policy(self, agent: Any, n_states: int) -> np.ndarray | None:
         """The greedy action in each state, or None if it cannot be listed."""
@@ -88,7 +114,9 @@ class Evaluator:
             actions.append(chosen)
         return np.concatenate(actions)
 
-    def _played(self, agent: Any, statistics: list[Any], last: bool) -> tuple[float, int | None]:
+    def _played(self, agent: Any, statistics: Any, seeds: list[int], last: bool) -> tuple[list[float], list[int]]:
+        """Each episode's return, and its length."""
+
         def play(seeds: list[int], limit: int) -> list[tuple[float, int, bool]]:
             results = []
             for group in [seeds] if self.side_by_side else [[seed] for seed in seeds]:
@@ -100,11 +128,11 @@ class Evaluator:
             return results
 
         while True:
-            totals, _, ended = zip(*play(self._seeds, self._limit), strict=True)
+            totals, lengths, ended = zip(*play(seeds, self._limit), strict=True)
             # One unfinished episode is played again for longer, as often as that costs less than the training.
             if all(ended) or not (last or 2 * self._steps_in_vain <= agent.num_timesteps):
                 break
-            seed, reach = self._seeds[ended.index(False)], PATIENCE * (self._declared or exact.ENDLESS_STEPS)
+            seed, reach = seeds[ended.index(False)], PATIENCE * (self._declared or exact.ENDLESS_STEPS)
             _, steps, over = play([seed], reach)[0]
             if not over and 2 * self._random_length > reach:
                 _, steps, over = play([seed], 2 * self._random_length)[0]
@@ -112,7 +140,9 @@ class Evaluator:
                 self._steps_in_vain += steps
                 break
             self._limit = 2 * steps
-        return float(np.mean(totals)), None if all(ended) else self._limit
+        self.cut_at = self.cut_at if all(ended) else self._limit
+        self.budget.spend(lengths)
+        return list(totals), list(lengths)
 
     @cached_property
     def _random_length(self) -> int:
@@ -120,7 +150,7 @@ class Evaluator:
         (player,), rng = self._some_players(1), np.random.default_rng(self._seeds[0])
         with isolated(self._seeds[0]):
             player.start(self._seeds[0])
-            while not player.over and player.steps < max(LONGEST_EPISODE, self._setup.timesteps or 0):
+            while not player.over and player.steps < self.budget.longest_wait:
                 player.step_at_random(rng)
         return player.steps if player.over else 0
 

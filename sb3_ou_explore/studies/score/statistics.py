@@ -21,6 +21,21 @@ class Estimate(NamedTuple):
     high: Any
 
 
+class FreshScore(NamedTuple):
+    """A kept model's mean return on new episodes, with its 95% interval. An exact value has no episodes."""
+
+    value: float
+    low: float
+    high: float
+    episodes: int
+
+
+def mean_interval(values: list[float]) -> Estimate:
+    """The mean with Student's interval, since a bootstrap of a few long episodes would be far too narrow."""
+    mean, half = np.mean(values), stats.t.ppf(0.975, len(values) - 1) * np.std(values, ddof=1) / math.sqrt(len(values))
+    return Estimate(float(mean), float(mean - half), float(mean + half))
+
+
 def interquartile_mean(values: np.ndarray, axis: int = 0) -> np.ndarray:
     """The mean without the lowest and the highest quarter."""
     return stats.trim_mean(values, 0.25, axis=axis)

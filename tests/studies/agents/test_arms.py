@@ -3,14 +3,15 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch as th
 from gymnasium import spaces
 from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor, NatureCNN
-from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from sb3_ou_explore import OUDQN, compare, run_study
-from sb3_ou_explore.studies import zoo_settings
+from sb3_ou_explore import OUDQN, ScoutDQN, compare, run_study
+from sb3_ou_explore.studies import normalizing, zoo_settings
 from sb3_ou_explore.studies.agents import sb3
 from sb3_ou_explore.studies.plan import comparison, resolving
 from sb3_ou_explore.studies.plan.names import agent_class
@@ -159,11 +160,11 @@ def test_frames_are_stacked_as_in_sb3():
     assert ours.step(0)[0].tolist() == theirs.step([0])[0][0].tolist()
 
 
-@pytest.mark.parametrize("agent, nested", [("PPO", True), ("PPO", False), ("scoutdqn", False), ("ARS", False)])
+@pytest.mark.parametrize("agent, nested", [("PPO", True), ("PPO", False), ("dqn", True), ("ARS", False)])
 def test_a_saved_model_holds_its_normalisation(agent, nested, tmp_path):
     box = spaces.Box(1000, 1001, (3,))
     space = spaces.Dict(x=box, n=spaces.Discrete(2)) if nested else box
-    settings = {"PPO": SHORT, "scoutdqn": {"learning_starts": 0}, "ARS": {"zero_policy": False, "n_delta": 1}}[agent]
+    settings = {"PPO": SHORT, "dqn": {"learning_starts": 0}, "ARS": {"zero_policy": False, "n_delta": 1}}[agent]
     if agent == "PPO" and not nested:
         settings = settings | {"policy_kwargs": {"features_extractor_class": Nested}}
     normalize = {"norm_obs_keys": ["x"]} if nested else True
@@ -183,6 +184,38 @@ def test_a_saved_model_holds_its_normalisation(agent, nested, tmp_path):
     type(trained).load(tmp_path / "model.zip").save(tmp_path / "again.zip")
     np.testing.assert_allclose(features(type(trained).load(tmp_path / "again.zip"), observations), right, atol=1e-4)
     assert not np.allclose(features(trained, observations), right, atol=1)
+
+
+def test_a_policy_with_statistics_sends_no_float64_to_its_device(monkeypatch):
+    """Earlier studies kept ScoutDQN in this form too."""
+    env = VecNormalize(DummyVecEnv([lambda: Toy(spaces.Box(10, 11, (3,)))]))
+    trained = ScoutDQN("MlpPolicy", env, learning_starts=0, device="cpu").learn(30)
+    policy = normalizing.with_statistics(trained.policy_class, env)
+    kept = ScoutDQN(policy, Toy(env.observation_space), device="cpu")
+    kept.set_parameters(trained.get_parameters())
+    raw = np.float32([[10.1, 10.5, 10.9]])
+
+    def seen(model, observations):
+        inputs = []
+        extractor = next(module for module in model.q_net.modules() if isinstance(module, BaseFeaturesExtractor))
+        extractor.register_forward_hook(lambda *args: inputs.append(args[-1]))
+        model.q_net(th.from_numpy(observations))
+        return inputs[0]
+
+    right, sent, real = seen(trained, env.normalize_obs(raw)), [], th.as_tensor
+    monkeypatch.setattr(th, "as_tensor", lambda *args, **kwargs: sent.append(real(*args, **kwargs)) or sent[-1])
+    np.testing.assert_allclose(seen(kept, raw), right, atol=1e-4)
+    assert {tensor.dtype for tensor in sent} == {th.float32}
+
+
+def test_scout_dqn_has_its_own_zoo_entry(tmp_path):
+    results = one("MountainCar-v0", tmp_path, agent="scoutdqn", zoo=True, max_episode_steps=3)
+    tuned, plain = results.new_model(), ScoutDQN("MlpPolicy", "MountainCar-v0")
+    for name in ("target_update_interval", "learning_rate", "gradient_steps", "batch_size", "gamma"):
+        assert getattr(tuned, name) == getattr(plain, name)
+    assert not any("zoo" in note for note in results.tasks["t"]["a"].settings["notes"])
+    atari = zoo_settings.entry(ScoutDQN, gym.envs.registration.EnvSpec("Pong-v0", "ale_py.env:AtariEnv"))
+    assert (atari["train_freq"], atari["gradient_steps"]) == (4, 1)
 
 
 def test_tensorboard_gets_curves_by_task_arm_and_seed(tmp_path):

@@ -1,6 +1,7 @@
 """The model that is kept of each arm."""
 
 import shutil
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -9,7 +10,7 @@ from gymnasium import spaces
 from PIL import Image
 
 from sb3_ou_explore import QLearning, Results, compare
-from sb3_ou_explore.studies.report import advice, plots
+from sb3_ou_explore.studies.report import advice, plots, tables
 from tests.helpers import Sticky, Toy
 from tests.studies.toys import QUIET, NoScreen, one
 
@@ -70,3 +71,66 @@ def test_a_renderer_that_crashes_costs_only_the_animation(tmp_path, monkeypatch)
     monkeypatch.setattr(plots, "write_plots", lambda results: None)
     assert (one(NoScreen, tmp_path).folder / "report.html").exists()
     assert not list(tmp_path.rglob("*.gif"))
+
+
+class Coin(gym.Env):
+    """Pays 1 or 0 by the toss of a coin, whatever is done."""
+
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, float(self.np_random.random() < 0.5), True, False, {}
+
+
+class Sign(Coin):
+    """The action that says whether the reading is over 1,000 pays 1."""
+
+    observation_space = gym.spaces.Box(999, 1001, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.uniform(999, 1001, 1).astype(np.float32)
+        return self.x, {}
+
+    def step(self, action):
+        return self.x, float(action == (self.x[0] > 1000)), True, False, {}
+
+
+def test_the_kept_model_is_scored_on_episodes_that_did_not_pick_it(tmp_path):
+    results = one(Coin, tmp_path, seeds=8, timesteps=500, eval_episodes=1)
+    arm = results.tasks["t"]["a"]
+    value, low, high, episodes = arm.kept_score
+    assert arm.greedy.max() == 1
+    assert (episodes, value, high - low) == (400, pytest.approx(0.5, abs=0.08), pytest.approx(2 * 1.96 / 40, 0.02))
+    assert f"is {value:.3g} [{low:.3g}, {high:.3g}] on 400 fresh episodes." in advice.code_lines(results, "t")[0]
+    assert ["  on fresh episodes", "400"] in tables.task_table(results.tasks["t"])
+
+
+def test_a_kept_model_has_its_exact_value_where_that_is_known(tmp_path):
+    results = one("ChainWorld-v0", tmp_path, timesteps=2000)
+    assert advice.code_lines(results, "t")[0].endswith("is 4, computed exactly.")
+
+
+@pytest.mark.parametrize("agent", ["scoutdqn", "dqn"])
+def test_a_model_that_was_kept_with_normalize_goes_on_learning(agent, tmp_path):
+    def share_right():
+        readings = np.linspace(999, 1001, 200, dtype=np.float32)
+        return np.mean(model.predict(readings[:, None], deterministic=True)[0] == (readings > 1000))
+
+    results = one(Sign, tmp_path, agent=agent, normalize=True, timesteps=900, settings={"learning_starts": 100})
+    model = results.best_model(env=results.best_env())
+    assert share_right() > 0.9
+    model.learn(400, reset_num_timesteps=False)
+    assert share_right() > 0.9
+
+
+def test_format_3_opens_with_its_fresh_score():
+    results = Results(next((Path(__file__).parents[2] / "fixtures/format-3/results").glob("chain-*")))
+    arm = results.tasks["chain"]["table"]
+    assert (arm.greedy[:, -1].tolist(), arm.kept_score) == ([4, 4], (4, 4, 4, 400))
+    assert results.best_model().predict(4, deterministic=True)[0] == 1
+    assert results.best_env().observation_space.n == 7

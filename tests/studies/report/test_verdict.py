@@ -1,4 +1,5 @@
 import shlex
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from sb3_ou_explore import compare
 from sb3_ou_explore.cli import main
 from sb3_ou_explore.studies.metrics import CellResult
 from sb3_ou_explore.studies.report import verdict
+from sb3_ou_explore.studies.score.statistics import holm, p_value
 from tests.studies.toys import QUIET, one
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -55,7 +57,6 @@ def test_a_find_has_to_close_some_of_the_gap(best, words):
         (arm([0] * 4, starts=100), arm([0] * 4), "Too short: a ended before learning", "<15 None>"),
         (arm([0, 0, 1, 3]), arm([0] * 4), "Too short to tell: a still improved", "<5 None>"),
         (arm([3] * 4), arm([0] * 4), "The best arm solved no more than half", "<5 None>"),
-        (arm([0, 10, 10, 10], 3), arm([0] * 4, 3), "Too few seeds: with 2 arms it takes 4", "<1 9>"),
         (arm([0, 20, 20, 20], noise=5), arm([0, 19, 20, 20], noise=5), "Too few seeds to tell a from b", "<1 18>"),
     ],
 )
@@ -63,6 +64,26 @@ def test_what_cannot_be_told_is_said_with_the_next_command(first, second, start,
     last = said(a=first, b=second).splitlines()[-1]
     assert last.startswith(start)
     assert last.endswith(command)
+
+
+@pytest.mark.parametrize(
+    "seeds, curve, sentence",
+    [
+        (4, 10, "Every run of d beat every other run, but with 4 arms it takes 5 seeds to rule out luck. Try: <1 12>"),
+        (4, 0, "Too few seeds: with 4 arms it takes 5 seeds to find any difference. Try: <1 12>"),
+        (5, 0, "There is no clear difference between any two arms (p is 1.000 or more)."),
+    ],
+)
+def test_what_holds_for_all_pairs_is_one_sentence(seeds, curve, sentence):
+    arms = {name: arm([0] * 4, seeds) for name in "abc"} | {"d": arm([0, 0, curve, curve], seeds)}
+    assert [line for line in said(**arms).splitlines() if "difference" in line or "seeds" in line] == [sentence]
+
+
+@pytest.mark.parametrize("counts", [[3, 3], [4, 4], [2, 7], [2, 8], [1, 99], [4] * 4, [5] * 4, [2, 5, 5]])
+def test_seeds_are_too_few_when_even_the_plainest_result_is_not_clear(counts):
+    runs = [np.full(size, float(index)) for index, size in enumerate(counts)]
+    clear = min(holm([p_value(*pair) for pair in combinations(runs, 2)])) < 0.05
+    assert (verdict.too_few_seeds(counts) is None) == clear
 
 
 def test_the_next_command_runs_the_same_study(tmp_path):

@@ -19,7 +19,7 @@ from sb3_ou_explore.studies.agents.choosing import adapter_of
 from sb3_ou_explore.studies.plan import resolving
 from sb3_ou_explore.studies.plan.setup import Setup
 from sb3_ou_explore.studies.report.results import Results
-from sb3_ou_explore.studies.run import training
+from sb3_ou_explore.studies.run import training, workers
 from sb3_ou_explore.studies.score import exact
 from sb3_ou_explore.studies.score.evaluation import Evaluator
 from tests.helpers import Toy
@@ -80,8 +80,7 @@ def test_a_factory_serves_scores_are_clean_and_equal_arms_are_called_so(agent, t
     assert list(results.tasks["factory"])[-1] == ("UCBQ" if agent == "q-learning" else "ScoutDQN")
     result = results.tasks["factory"]["ez"]
     assert set(result.greedy.ravel()) == set(result.training_return) == {2}
-    assert "factory: no clear difference between ou and ez (2 against 2, p = 1.000)." in results.verdicts
-    assert not any("better" in line or "worse" in line for line in results.verdicts if "against" in line)
+    assert {line.partition(".")[0] for line in results.verdicts if "over training" in line} == {"factory: 1"}
 
 
 def test_an_env_without_a_time_limit_cannot_hang_a_study(tmp_path):
@@ -151,6 +150,14 @@ def test_a_failed_run_is_reported_and_the_rest_finish(crash, message, tmp_path):
     assert results.tasks["t"]["ou"].seeds == [0, 2]
     assert len(results.failures) == 1
     assert f"seed 1: {message}" in results.failures[0]
+
+
+def test_a_worker_has_one_thread_in_each_numerical_library(monkeypatch):
+    names = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"]
+    for name in names:
+        monkeypatch.setenv(name, "8")
+    with workers.new_pool(1) as pool:
+        assert list(pool.map(os.getenv, names)) == ["1"] * 4
 
 
 def test_an_env_that_cannot_be_sent_runs_in_this_process(tmp_path, capsys):
