@@ -1,5 +1,6 @@
 """What a study returns: its findings, and the models that it kept."""
 
+import io
 import pickle
 import pkgutil
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
+import sb3_ou_explore
 from sb3_ou_explore import checks
 from sb3_ou_explore.studies.agents.choosing import adapter_of
 from sb3_ou_explore.studies.agents.envs import freeze
@@ -31,7 +33,8 @@ class Results(Findings):
         try:
             setup = _setup_in(folder)[0]
         except (ValueError, ImportError, AttributeError):  # Only a class or a rule of the user's own needs their code.
-            setup = Setup("unknown", agent=pkgutil.resolve_name(entry["class"]))
+            module, _, name = entry["class"].partition(":")
+            setup = Setup("unknown", agent=pkgutil.resolve_name(f"{_home(module, name)}:{name}"))
         adapter = adapter_of(setup)
         return adapter.load(folder / adapter.FILE, **kwargs)
 
@@ -59,7 +62,18 @@ class Results(Findings):
 def _setup_in(folder: Path) -> tuple[Setup, list[Any]]:
     """The resolved setup that trained the model in ``folder``, and the statistics of its wrappers."""
     try:
-        keys, statistics = pickle.loads((folder / store.SETUP).read_bytes())
+        keys, statistics = _Unpickler(io.BytesIO((folder / store.SETUP).read_bytes())).load()
     except FileNotFoundError:
         raise ValueError("The env or a setting could not be pickled, so it was not kept; make it yourself.") from None
     return Setup(**keys), statistics
+
+
+def _home(module: str, name: str) -> str:
+    """Where a stored name is found now. Our public classes may have moved within the package since it was stored."""
+    package = sb3_ou_explore.__name__
+    return package if module.startswith(f"{package}.") and name in sb3_ou_explore.__all__ else module
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(_home(module, name), name)

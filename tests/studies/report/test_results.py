@@ -1,6 +1,7 @@
 """The model that is kept of each arm."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -126,6 +127,18 @@ def test_a_model_that_was_kept_with_normalize_goes_on_learning(agent, tmp_path):
     assert share_right() > 0.9
     model.learn(400, reset_num_timesteps=False)
     assert share_right() > 0.9
+
+
+def test_a_kept_model_opens_after_its_class_has_moved(tmp_path):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "sb3_ou_explore.once", sys.modules[QLearning.__module__])
+        patch.setattr(QLearning, "__module__", "sb3_ou_explore.once")
+        results = one("ChainWorld-v0", tmp_path)
+    setup = next(tmp_path.rglob("recipe.pkl"))
+    assert b"sb3_ou_explore.once" in setup.read_bytes()
+    assert type(results.new_model()) is QLearning
+    setup.unlink()
+    assert type(results.best_model()) is QLearning
 
 
 def test_format_3_opens_with_its_fresh_score():
