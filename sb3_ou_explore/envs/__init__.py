@@ -1,4 +1,4 @@
-"""Small worlds that are hard to explore: four finite MDPs, and two with continuous observations."""
+"""Small worlds that are hard to explore: six finite MDPs, and two with continuous observations."""
 
 import gymnasium as gym
 
@@ -7,6 +7,8 @@ _HOMES = {
     "DeepSea": "worlds",
     "RiverSwim": "worlds",
     "SparseGrid": "worlds",
+    "Plain": "lattices",
+    "Hill": "lattices",
     "PointMaze": "maze",
     "SwingUp": "swing_up",
 }

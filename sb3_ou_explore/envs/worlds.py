@@ -1,4 +1,4 @@
-"""The registered worlds. Each only builds its arrays; :class:`FiniteEnv` plays them."""
+"""Chains and grids. Each only builds its arrays; :class:`FiniteEnv` plays them."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,9 @@ from sb3_ou_explore.seeding import stream
 
 MAX_LENGTH = 1_000_000
 MAX_SIZE = 1_000
+MAX_IDLE = 100
+#: Moves on a grid, as (rows down, columns right), clockwise.
+STRAIGHT, DIAGONAL = [(-1, 0), (0, 1), (1, 0), (0, -1)], [(-1, 1), (1, 1), (1, -1), (-1, -1)]
 
 
 class ChainWorld(FiniteEnv):
@@ -89,9 +92,19 @@ class SparseGrid(FiniteEnv):
 
     :param size: The side, at least 5 with rooms.
     :param rooms: Add two crossing walls, with a door between each pair of neighbouring rooms.
+    :param diagonal: Add the moves up-right (4), down-right (5), down-left (6) and up-left (7).
+    :param idle: Add this many last actions, which do nothing.
     """
 
-    def __init__(self, size: int = 11, rooms: bool = False, render_mode: str | None = None) -> None:
+    def __init__(
+        self,
+        size: int = 11,
+        rooms: bool = False,
+        render_mode: str | None = None,
+        *,
+        diagonal: bool = False,
+        idle: int = 0,
+    ) -> None:
         n = checks.integer("size", size, 5 if checks.flag("rooms", rooms) else 2, MAX_SIZE)
         wall = np.zeros((n, n), bool)
         if rooms:
@@ -99,8 +112,9 @@ class SparseGrid(FiniteEnv):
             wall[n // 2, [n // 4, n - 1 - n // 4]] = False
             wall = wall | wall.T
         state = np.arange(n * n)[:, None, None]
-        row = np.clip(state // n + np.array([[-1], [0], [1], [0]]), 0, n - 1)
-        column = np.clip(state % n + np.array([[0], [1], [0], [-1]]), 0, n - 1)
+        moves = STRAIGHT + DIAGONAL if checks.flag("diagonal", diagonal) else STRAIGHT
+        down, right = np.array(moves + [(0, 0)] * checks.integer("idle", idle, 0, MAX_IDLE)).T[..., None]
+        row, column = np.clip(state // n + down, 0, n - 1), np.clip(state % n + right, 0, n - 1)
         to = np.where(wall[row, column], state, row * n + column)
         goal = to == n * n - 1
         super().__init__(FiniteMDP(to, 1.0, goal, goal), 20 * n, np.where(wall, -1, state.reshape(n, n)), render_mode)

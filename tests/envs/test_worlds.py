@@ -7,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 from sb3_ou_explore.envs.inspection import mdp_of, step_limit, why_no_mdp
-from sb3_ou_explore.mdp import policy_value
+from sb3_ou_explore.mdp import optimal_value, policy_value
 from tests.helpers import python
 
 
@@ -17,7 +17,9 @@ def play(env, actions):
 
 
 @pytest.mark.parametrize("render_mode", [None, "ansi", "rgb_array"])
-@pytest.mark.parametrize("name", ["ChainWorld-v0", "DeepSea-v0", "RiverSwim-v0", "SparseGrid-v0"])
+@pytest.mark.parametrize(
+    "name", ["ChainWorld-v0", "DeepSea-v0", "RiverSwim-v0", "SparseGrid-v0", "Plain-v0", "Hill-v0"]
+)
 def test_both_checkers_pass_without_a_warning(name, render_mode):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -65,6 +67,37 @@ def test_four_rooms():
     assert env.render() == "..#..\n..A..\n#.#.#\n.....\n..#.+\n"
 
 
+def test_diagonal_and_idle_moves():
+    env = gym.make("SparseGrid-v0", size=5, diagonal=True, idle=2)
+    assert env.action_space.n == 10
+    assert [step[0] for step in play(env, [5, 5, 8, 4, 9, 6, 7])] == [6, 12, 12, 8, 8, 12, 6]
+
+
+def mean_next_point(mdp, x, y, radius):
+    """For each action, where it leads on average from (x, y), counted from the middle."""
+    side = 2 * radius + 1
+    state = (y + radius) * side + x + radius
+    rows, columns = np.divmod(mdp.next_states[state], side)
+    return (mdp.probabilities[state] * (columns - radius + 1j * (rows - radius))).sum(axis=1)
+
+
+@pytest.mark.parametrize("actions", [4, 18])
+def test_a_step_on_the_plain_goes_one_unit_in_its_direction(actions):
+    mdp = mdp_of(gym.make("Plain-v0", actions=actions, radius=5))
+    directions = np.exp(2j * np.pi * np.arange(actions) / actions)
+    np.testing.assert_allclose(mean_next_point(mdp, 2, -1, 5), 2 - 1j + directions, atol=1e-8)
+    assert [optimal_value(mdp, steps) for steps in (4, 5)] == [0, 1]
+    assert policy_value(mdp, [0] * 121, 15) == 0
+
+
+def test_the_hill_takes_a_run_up():
+    mdp = mdp_of(gym.make("Hill-v0", radius=40))
+    speeds = 5 + 0.15 * (np.array([-12, 0, 12]) - 10)
+    np.testing.assert_allclose(mean_next_point(mdp, 10, 5, 40), 10 + 0.15 * speeds + 1j * speeds)
+    with_the_motion = np.where(np.arange(81 * 81) // 81 < 40, 0, 2)
+    assert policy_value(mdp, [2] * 81 * 81, 100) < 0.01 and policy_value(mdp, with_the_motion, 100) > 0.99
+
+
 @pytest.mark.parametrize(
     "name, kwargs",
     [
@@ -74,6 +107,9 @@ def test_four_rooms():
         ("ChainWorld-v0", {"length": 9, "rewards": [1, 0, 1]}),
         ("DeepSea-v0", {"size": 2.5}),
         ("SparseGrid-v0", {"rooms": "no"}),
+        ("SparseGrid-v0", {"idle": -1}),
+        ("Plain-v0", {"actions": 1}),
+        ("Hill-v0", {"radius": 10**6}),
     ],
 )
 def test_bad_arguments_are_named(name, kwargs):
