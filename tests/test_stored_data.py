@@ -50,10 +50,12 @@ def test_the_ou_rule_keeps_its_state(kind, name, tmp_path):
         return saved_rule_state(tmp_path / name)
 
     age, owed, gate, left, right = saved_rule_state(FORMAT_1 / name)
-    assert reopened(FORMAT_1) == [age, owed, gate, 0, 0, 0, left, right]
+    assert reopened(FORMAT_1) == [age, owed, gate, 0, 0, 0, -1, 0, 0, left, right]
     for folder in FORMAT_2, FORMAT_1.with_name("format-3"):
         saved = saved_rule_state(folder / name)
-        assert reopened(folder) == saved[:6] + saved[7:]  # All but the last leader.
+        assert reopened(folder) == [*saved[:7], 0, 0, *saved[7:]]
+    saved = saved_rule_state(FORMAT_1.with_name("format-4") / name)
+    assert reopened(FORMAT_1.with_name("format-4")) == [*saved[:6], -1, 0, 0, *saved[6:]]  # It has no leader.
 
 
 def test_a_masked_model_of_format_3_opens_and_trains_on():

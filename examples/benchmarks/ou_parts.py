@@ -1,10 +1,10 @@
-"""What the stuck push and the blur give to the ``ou`` rule, on seeds that are kept for tuning."""
+"""What each part gives to the ``ou`` rule on the study ``tabular-actions``, on seeds that are kept for tuning."""
 
 import sys
 
 import tyro
+from many_actions import report
 
-from sb3_ou_explore import run_study
 from sb3_ou_explore.exploration import OURule
 from sb3_ou_explore.studies.plan import spec
 
@@ -15,26 +15,37 @@ class NoStuckPush(OURule):
         self.stuck_push = 0.0
 
 
-class NoBlur(OURule):
+class NoLead(OURule):
     def __init__(self) -> None:
         super().__init__()
-        self.sharp_actions = sys.maxsize
+        self.lead = 0.0
 
 
-RULES = {"ou": "ou", "no stuck push": NoStuckPush, "no blur": NoBlur, "white": "white"}
+class NoWhiteEpisodes(OURule):
+    def __init__(self) -> None:
+        super().__init__()
+        self.few_actions = sys.maxsize
 
 
-def main(
-    studies: tuple[str, ...] = ("tabular-unseen", "deep-minigrid"),
-    seeds: int = 10,
-    out: str = "results",
-    jobs: int | None = None,
-) -> None:
-    """Run the tasks of each of ``studies`` with the whole rule, with each part left out, and with ε-greedy."""
+class FixedChance(OURule):
+    def __init__(self) -> None:
+        super().__init__()
+        self.credit = 0.0
+
+
+RULES = {
+    "ou": "ou",
+    "no stuck push": NoStuckPush,
+    "no lead": NoLead,
+    "no white episodes": NoWhiteEpisodes,
+    "a fixed chance": FixedChance,
+}
+
+
+def main(seeds: int = 6, out: str = "results", jobs: int | None = None) -> None:
+    """Run the tasks with the whole rule, and with each part left out."""
     arms = {name: {"settings": {"exploration": rule}} for name, rule in RULES.items()}
-    for name in studies:
-        study = spec.read(name) | {"name": f"ou-parts-{name}", "first_seed": 1000, "arms": arms}
-        run_study(study, seeds=seeds, out=out, jobs=jobs)
+    report(spec.read("tabular-actions") | {"name": "ou-parts", "first_seed": 1000, "arms": arms}, seeds, out, jobs)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,18 @@
 import math
 from types import SimpleNamespace
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from sb3_ou_explore import GREEDY, Rule
+from sb3_ou_explore import GREEDY, QLearning, Rule
 from sb3_ou_explore.exploration import RULES, HanRule, make_rule
 from sb3_ou_explore.exploration.explorer import Explorer
 from sb3_ou_explore.exploration.process import cdf_below
+from sb3_ou_explore.exploration.rules.ou import FIELD_NAMES
 from tests.helpers import CompiledSticky, Sticky
 
 
@@ -28,6 +30,12 @@ def trace(name, epsilon, *, n_actions=3, n_envs=100, steps=20_000, episode=None,
 def test_epsilon_is_the_long_run_share(name, episode, epsilon):
     actions = trace(name, epsilon, n_envs=30, steps=150_000, episode=episode)
     assert np.mean(actions != GREEDY) == pytest.approx(epsilon, rel=0.07)
+
+
+@pytest.mark.parametrize("n_envs, episode", [(1, 100), (30, 5), (30, None)])
+def test_epsilon_is_the_share_of_ou_with_many_actions(n_envs, episode):
+    actions = trace("ou", 0.1, n_actions=18, n_envs=n_envs, steps=30_000, episode=episode)
+    assert np.mean(actions != GREEDY) == pytest.approx(0.1, rel=0.07)
 
 
 @pytest.mark.parametrize("episode", [20, 200, 10**6])
@@ -87,33 +95,85 @@ def test_ou_follows_a_hand_worked_trace():
     # Both processes decay by 0.6 a step, so x ← 0.6·x + 0.8·ξ. With ε = 0.5 a burst needs g < push.
     # An episode's start draws g and two preferences. Then each step draws for g, and in a burst for the preferences.
     rule = make_rule("ou", {"theta": -math.log(0.6), "gate_theta": -math.log(0.6)})
-    state = np.array([7, 0, 0, 7, 0, 0, 9.0, 9.0])  # The last two episodes both took 7 steps.
+    state = np.array([7, 0, 0, 7, 0, 0, 1, 0, 0, 9.0, 9.0])  # The last two episodes both took 7 steps.
     for start, noise, action in [
         (True, [1.5, 1.0, -1.0, 2.5, 0.5, -0.5], 0),  # g = 2.9 < −0.5 + 3.5, and the preferences are (1, −1).
-        (False, [2.45, -1.0, 1.0], 1),  # g = 3.7 < 2 + 1.75 − 0.5/30, with (−0.2, 0.2).
-        (False, [0.975, 0.4, -0.4], 0),  # g = 3 < 2 + 3.5/3 − 1/30, with (0.2, −0.2).
+        (False, [2.45, -1.0, 1.125], 1),  # g = 3.7 < 2 + 1.75 − 0.5/30, and (−0.2, 0.3) overcomes the lead of 0.4.
+        (False, [0.975, 0.4, -0.35], 1),  # g = 3 < 2 + 3.5/3 − 1/30, and (0.2, −0.1) does not.
         (False, [1.3], GREEDY),  # g = 2.84 > 2 + 3.5/4 − 1.5/30.
         (False, [-1.88], GREEDY),  # g = 0.2 > −0.5 + 3.5/5 − 1/30.
         (True, [-0.85, 5.0, 0.0, 0.0], GREEDY),  # 5 steps are not 7, and g = −0.51 > −0.5 − 0.5/30.
         (True, [-0.85, 0.0, 0.5, 0.0, 0.0, 0.0], 1),  # Now nothing is owed, and the preferences are new.
     ]:
         assert rule.step(state, 2, 0.5, start, scripted(noise)) == action
-    assert state == pytest.approx([1, -0.5, -0.51, 1, 0, 1, 0.0, 0.3])
+    assert state == pytest.approx([1, -0.5, -0.51, 1, 0, 1, 1, 0, -0.6 * (1 - 0.7**2), 0.0, 0.3])
 
 
-@pytest.mark.parametrize("n_actions, variance", [(3, 0), (4, 1), (7, 4)])
-def test_each_action_beyond_three_adds_one_to_the_variance_of_the_blur(n_actions, variance):
-    rule, rng = make_rule("ou", {"theta": 1e-12}), np.random.default_rng(0)
-    state = np.array([10, 0, 0, 0, 0, 0, 1, 0, *[-99] * (n_actions - 2)], float)  # Action 0 leads action 1 by 1.
-    second = np.mean([rule.step(state, n_actions, 1.0, False, rng) for _ in range(3000)])
-    assert second == pytest.approx(stats.norm.sf(1, scale=math.sqrt(2 * variance)) if variance else 0, abs=0.02)
+def change_chance(theta, n_actions):
+    """That a burst's second step changes the action, by sampling the manual's equations with NumPy."""
+    first, noise = np.random.default_rng(1).standard_normal((2, 100_000, n_actions))
+    second = math.exp(-theta) * first + math.sqrt(1 - math.exp(-2 * theta)) * noise
+    return np.mean((second + 0.4 * (first == first.max(axis=1, keepdims=True))).argmax(axis=1) != first.argmax(axis=1))
 
 
 @pytest.mark.parametrize("theta", [0.03, 0.7])
-def test_ou_repeats_its_first_action_as_sheppards_formula_says(theta):
-    # Two normal values with correlation ρ differ in sign with probability arccos(ρ)/π. Here they are preference gaps.
+def test_ou_changes_its_first_action_as_the_bivariate_normal_law_says(theta):
+    # The gap between two preferences has variance 2. It has to go from above 0 to below −0.4, or the reverse.
     first, second = trace("ou", 1.0, n_actions=2, n_envs=20_000, steps=2, theta=theta)
-    assert np.mean(first != second) == pytest.approx(math.acos(math.exp(-theta)) / math.pi, abs=0.007)
+    gaps = stats.multivariate_normal(cov=2 * np.array([[1, -math.exp(-theta)], [-math.exp(-theta), 1]]))
+    assert np.mean(first != second) == pytest.approx(2 * gaps.cdf([0, -0.4]), abs=0.007)
+
+
+@pytest.mark.parametrize("n_actions, white", [(3, 0), (4, 0.7), (6, 0.7), (9, 0.7), (18, 0.7)])
+def test_an_episode_of_ou_is_either_white_or_holds_its_actions(n_actions, white):
+    actions = trace("ou", 1.0, n_actions=n_actions, n_envs=10_000, steps=60)
+    changes = actions[1:] != actions[:-1]
+    is_white = changes.mean(axis=0) > 0.4
+    assert is_white.mean() == pytest.approx(white, abs=0.015)
+    assert changes[:, is_white].sum() == pytest.approx((1 - 1 / n_actions) * changes[:, is_white].size, rel=0.01)
+    assert changes[0, ~is_white].mean() == pytest.approx(change_chance(0.03, n_actions), rel=0.4)
+
+
+def test_a_white_episode_scatters_its_steps_as_epsilon_greedy_does():
+    rule, rng = make_rule("ou"), np.random.default_rng(0)
+    state = rule.initial_state(6, rng)
+    state[FIELD_NAMES.index("tilt")] = 1.0
+    explored = np.array([rule.step(state, 6, 0.2, step % 50 == 0, rng) != GREEDY for step in range(5000)])
+    assert [explored.mean(), explored[1:][explored[:-1]].mean()] == pytest.approx([0.2, 0.2], abs=0.04)
+
+
+def test_an_endless_episode_draws_its_kind_again():
+    actions = trace("ou", 1.0, n_actions=9, n_envs=1000, steps=2000).reshape(2, 1000, -1)
+    first, second = (actions[:, 1:] != actions[:, :-1]).mean(axis=1) > 0.4
+    assert np.mean(first != second) == pytest.approx(2 * 0.7 * 0.3, abs=0.05)
+
+
+@pytest.mark.parametrize("early, chance", [(None, 0.7), ("white", 0.9), ("held", 0.1)])
+def test_ou_comes_to_prefer_the_kind_of_episode_that_ends_early(early, chance):
+    explorer, whites = Explorer(make_rule("ou"), 18, 1, seed=0), []
+    for _ in range(800):
+        actions = []
+        for step in range(16):
+            explorer.episode_starts[:] = step == 0
+            actions.append(explorer.step(1.0)[0][0])
+        whites.append(np.count_nonzero(np.diff(actions)) > 8)
+        if early != ("white" if whites[-1] else "held"):
+            explorer.step(1.0)
+    assert np.mean(whites[100:]) == pytest.approx(chance, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    "world, arguments",
+    [(world, {"actions": n_actions}) for world in ("Hill-v0", "Plain-v0") for n_actions in (3, 4, 6, 9, 18)]
+    + [
+        ("SparseGrid-v0", {"size": 15, "diagonal": diagonal, "idle": idle})
+        for diagonal, idle in [(False, 2), (True, 10)]
+    ],
+)
+def test_ou_alone_reaches_more_goals_than_ez_with_any_number_of_actions(world, arguments):
+    env = gym.make(world, **arguments)
+    ou, ez = (QLearning(env, epsilon=1, exploration=rule, seed=1000).learn(300_000) for rule in ("ou", "ez"))
+    assert ou.episode_returns.sum() > ez.episode_returns.sum() > 50
 
 
 def test_ou_keeps_its_share_where_bursts_end_episodes():
@@ -129,9 +189,10 @@ def test_ou_keeps_its_share_where_bursts_end_episodes():
 @pytest.mark.parametrize(
     "version, state, expected",
     [
-        (1, [4, -2, 0.5, 7, 8, 42], [4, -2, 0.5, 0, 0, 0, 7, 8, 42]),
-        (3, [4, -2, 0.5, 9, 1, 1, -1, 7, 8, 42], [4, -2, 0.5, 9, 1, 1, 7, 8, 42]),
-        (3, [1, 2, 3, 4, 5, 6, 7, 8, 9], [1, 2, 3, 4, 5, 6, 7, 8, 9]),  # A layout of its own.
+        (1, [4, -2, 0.5, 7, 8, 42], [4, -2, 0.5, 0, 0, 0, -1, 0, 0, 7, 8, 42]),
+        (3, [4, -2, 0.5, 9, 1, 1, 1, 7, 8, 42], [4, -2, 0.5, 9, 1, 1, 1, 0, 0, 7, 8, 42]),
+        (4, [4, -2, 0.5, 9, 1, 1, 7, 8, 42], [4, -2, 0.5, 9, 1, 1, -1, 0, 0, 7, 8, 42]),
+        (3, [*range(12)], [*range(12)]),  # A layout of its own.
     ],
 )
 def test_a_subclass_of_ou_keeps_its_own_saved_numbers(version, state, expected):
