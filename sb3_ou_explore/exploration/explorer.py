@@ -132,7 +132,8 @@ class Explorer:
         loop = self._loop or self._bind(actions)
         epsilon = self.rule.full_epsilon if warm_up else float(epsilon)
         if self.scout:
-            self.allowed = self.scout.advise(observations, epsilon, self.episode_starts, masks, actions)
+            self.allowed, left = self.scout.advise(observations, epsilon, self.episode_starts, masks, actions)
+            epsilon = epsilon if warm_up else left
             masks = masks if self.allowed is None else self.allowed
         n_greedy, self.recent_share = loop(epsilon, warm_up, self.episode_starts, masks, actions)
         return actions, n_greedy

@@ -12,6 +12,7 @@ import numpy as np
 
 from sb3_ou_explore.exploration.masks import MaskReader
 from sb3_ou_explore.exploration.rule import Rule, checked_action, is_builtin, loop_form
+from sb3_ou_explore.exploration.scout.outings import burst_epsilon
 from sb3_ou_explore.jit import bind, jitable
 from sb3_ou_explore.mdp.arrays import FiniteMDP, draw
 from sb3_ou_explore.tabular.learner import EPISODE, NO_STATE, Learner, Update
@@ -61,7 +62,8 @@ def _play(suggest: Callable[..., int], update: Update) -> Callable[..., None]:
             if progress.state == NO_STATE:
                 begin_episode(learner, draw(start, rng.random()))
             state = progress.state
-            suggestion = suggest(rule, rule_state, n_actions, epsilon, progress.step == 0, rule_rng)
+            left = burst_epsilon(learner.outings, epsilon)
+            suggestion = suggest(rule, rule_state, n_actions, left, progress.step == 0, rule_rng)
             action = choose(learner, suggestion, epsilon)
             uniform, m = rng.random(), 0
             for outcome in range(cumulative.shape[2] - 1):  # What draw() finds, faster for a few outcomes.
@@ -122,7 +124,8 @@ def _actor(learner: Learner, exploring: Exploring) -> Callable[[float, bool], in
     pick = bind(_choose, learner, 0, 0.0)
 
     def act(epsilon: float, start: bool) -> int:
-        return pick(checked_action(rule.step(state, n_actions, epsilon, start, rng), n_actions), epsilon)
+        suggestion = rule.step(state, n_actions, burst_epsilon(learner.outings, epsilon), start, rng)
+        return pick(checked_action(suggestion, n_actions), epsilon)
 
     return act
 
@@ -131,7 +134,8 @@ def _actor(learner: Learner, exploring: Exploring) -> Callable[[float, bool], in
 def _act(suggest: Callable[..., int]) -> Callable[..., int]:
     def act(held: Any, epsilon: float, start: bool) -> int:
         learner, rules, state, rng = held.item
-        return choose(learner, suggest(rules[0], state, learner.q.shape[2], epsilon, start, rng), epsilon)
+        left = burst_epsilon(learner.outings, epsilon)
+        return choose(learner, suggest(rules[0], state, learner.q.shape[2], left, start, rng), epsilon)
 
     return act
 

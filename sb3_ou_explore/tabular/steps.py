@@ -9,7 +9,7 @@ import numpy as np
 
 from sb3_ou_explore.exploration.rule import GREEDY, checked_action, uniform_action
 from sb3_ou_explore.exploration.scout.graph import ending_of
-from sb3_ou_explore.exploration.scout.outings import Outings, advise, note_shaping, take_note
+from sb3_ou_explore.exploration.scout.outings import Outings, advise, take_note
 from sb3_ou_explore.exploration.stand_in import legal_action
 from sb3_ou_explore.jit import jitable
 from sb3_ou_explore.tabular.learner import NO_STATE, Learner, Transition
@@ -95,8 +95,7 @@ def _tell_scout(outings: Outings | None, masks: np.ndarray | None, step: Transit
     if outings is not None:
         legal = outings.all_legal if masks is None else masks[step.state]
         ending = ending_of(step.last, truncated)
-        take_note(outings, 0, step.state, legal, step.action, step.next_state, ending)
-        note_shaping(outings, 0, step.clean_reward)
+        take_note(outings, 0, step.state, legal, step.action, step.clean_reward, step.next_state, ending)
 
 
 @jitable

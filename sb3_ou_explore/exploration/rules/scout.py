@@ -5,16 +5,17 @@ from sb3_ou_explore.exploration.rules.ou import OURule
 
 
 class ScoutRule(OURule):
-    """``"scout"``: outings to the least tried action within reach, and ``"ou"`` at the share ε between them.
+    """``"scout"``: outings to the least tried action within reach, and ``"ou"`` between them.
 
-    Outings get the share min(``max_share``, ε·(1 + ``eagerness``·d)) of all steps, where d is the recent share of their
-    steps that tried something new.
+    Outings get up to the share min(``max_share``, ε·(1 + ``eagerness``·d)) of all steps, where d is the recent share of
+    their steps that tried something new. Where they find nothing that the greedy policy does not, both give way to
+    single random steps at ε/2. :doc:`/scout` has the rule.
 
     :param theta: As in ``"ou"``. The same preferences' law breaks the scout's ties.
     :param gate_theta: As in ``"ou"``.
     :param max_share: The largest share of steps for outings.
     :param eagerness: How much discoveries raise their share above ε.
-    :param trust_shaping: Keep the share at ε while the reward takes many values, as a shaped one does.
+    :param trust_shaping: Give way sooner to a reward of many values, as a shaped one has.
     :param density: Where observations do not repeat, n steps are sorted into about ``density``·√n cells.
     :param ignore_noise: Leave out of the cells any number that is drawn afresh at each step.
     :param mind_loops: For deep agents: where observations hide state, keep training episodes from going in circles.

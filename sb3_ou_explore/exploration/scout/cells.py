@@ -1,7 +1,8 @@
 """Cells: which observations count as the same place.
 
 Where observations repeat exactly, each is its own cell. Otherwise their sketches are put on a randomly offset grid over
-the range of each number, so units do not matter. Its width is searched so that n steps fill about 3√n cells.
+the typical range of each number, so neither units nor an odd reading matter. Its width is searched so that n steps fill
+about 3√n cells.
 """
 
 import math
@@ -18,6 +19,8 @@ MAX_NEW_SHARE = 0.5
 MIN_CORRELATION = 0.2
 #: The number of bins over a range is searched between these powers of two, by so many bisections.
 COARSEST, FINEST, BISECTIONS = -10.0, 10.0, 9
+#: A number's typical range leaves out this share at each end, of a sample of this many sketches.
+TAIL, SAMPLE = 0.01, 2048
 #: A bin's number stays within this, whatever an env returns.
 _FARTHEST = 1e9
 
@@ -29,6 +32,11 @@ class Grid(NamedTuple):
     scales: np.ndarray
     #: A random odd factor for each number, for hashing.
     weights: np.ndarray
+
+
+class Bounds(NamedTuple):
+    lows: np.ndarray
+    highs: np.ndarray
 
 
 @vectorised
@@ -57,17 +65,30 @@ def repeat_exactly(fingerprints: np.ndarray, next_fingerprints: np.ndarray) -> b
     return _distinct(moves) <= MAX_NEW_SHARE * len(moves)
 
 
-def is_noise(sketches: np.ndarray, next_sketches: np.ndarray) -> np.ndarray:
+def typical_bounds(sketches: np.ndarray, rng: np.random.Generator) -> Bounds:
+    """A number that is typically constant, such as a rare flag, gets its extremes."""
+    sample = np.sort(sketches[rng.permutation(len(sketches))[:SAMPLE]], axis=0)
+    tail = int(TAIL * len(sample))
+    lows, highs = sample[tail], sample[-1 - tail]
+    varies = lows < highs
+    return Bounds(np.where(varies, lows, sketches.min(axis=0)), np.where(varies, highs, sketches.max(axis=0)))
+
+
+def is_noise(sketches: np.ndarray, next_sketches: np.ndarray, bounds: Bounds) -> np.ndarray:
     """For each number, whether it is drawn afresh at each step. No action could steer towards a value of it."""
-    changes = next_sketches - sketches
-    uncorrelated = _squares(changes) > 2 * (1 - MIN_CORRELATION) * _squares(sketches - sketches.mean(0, np.float64))
+    values, changes = sketches.clip(*bounds), next_sketches.clip(*bounds)
+    changes -= values
+    values -= values.mean(0, np.float64)
+    uncorrelated = _squares(changes) > 2 * (1 - MIN_CORRELATION) * _squares(values)
     return uncorrelated & (2 * np.count_nonzero(changes, axis=0) > len(changes))
 
 
-def fit(grid: Grid, sketches: np.ndarray, ignored: np.ndarray, density: float, rng: np.random.Generator) -> None:
+def fit(
+    grid: Grid, sketches: np.ndarray, bounds: Bounds, ignored: np.ndarray, density: float, rng: np.random.Generator
+) -> None:
     """Set ``grid`` so that the n ``sketches`` fill about ``density``·√n cells."""
-    lows = sketches.min(axis=0).astype(float)
-    ranges = sketches.max(axis=0) - lows
+    lows = bounds.lows.astype(float)
+    ranges = bounds.highs - lows
     used = ~ignored & (ranges > 0) & np.isfinite(ranges)
     lows, ranges = np.where(used, lows, 0.0), np.where(used, ranges, 1.0)
     offsets, coarse, fine = rng.random(len(lows)), COARSEST, FINEST

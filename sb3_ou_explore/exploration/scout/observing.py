@@ -12,7 +12,7 @@ from sb3_ou_explore.exploration.scout import cells
 from sb3_ou_explore.exploration.scout.cells import Grid, grid_key
 from sb3_ou_explore.exploration.scout.graph import ending_of
 from sb3_ou_explore.exploration.scout.memory import Memory, empty_memory, recount
-from sb3_ou_explore.exploration.scout.outings import advise, note_shaping, take_note
+from sb3_ou_explore.exploration.scout.outings import advise, burst_epsilon, take_note
 from sb3_ou_explore.exploration.scout.scout import Scout
 from sb3_ou_explore.exploration.scout.sketch import Sketcher, draw_sketch, fingerprint, sketcher_for
 from sb3_ou_explore.exploration.scout.trail import (
@@ -33,8 +33,8 @@ HIDDEN_STATE_TRUST = 0.5
 NO_MASKS = np.zeros((0, 0), bool)
 
 
-class _Eyes(NamedTuple):
-    """``rows`` holds the observations last shown, also as ``bits``; the last two arrays, where each env is."""
+class _Positions(NamedTuple):
+    """Where each env is: its latest observation as a row, as that row's bits, as a fingerprint and as a sketch."""
 
     sketcher: Sketcher
     grid: Grid
@@ -70,8 +70,10 @@ class ObservingScout(Scout):
         n_envs, self._shown = len(self.is_out), None
         self._flattener = Rows.zeros(parts_of(self._space), n_envs)
         rows, sketches = self._flattener.array, np.zeros((n_envs, len(self.grid.scales)), np.float32)
-        eyes = _Eyes(self._sketcher, self.grid, rows, rows.view(np.int32), np.zeros(n_envs, np.int64), sketches)
-        item, flags = (self.outings(self._rule, self._rng), self.memory, eyes, self.trail), np.zeros(n_envs, bool)
+        positions = _Positions(
+            self._sketcher, self.grid, rows, rows.view(np.int32), np.zeros(n_envs, np.int64), sketches
+        )
+        item, flags = (self.outings(self._rule, self._rng), self.memory, positions, self.trail), np.zeros(n_envs, bool)
         self._actions, self._rewards = np.zeros(n_envs, np.int64), np.zeros(n_envs)
         self._kernels = (
             bind(_advise_all, item, False, 0.0, flags, NO_MASKS, self._actions, what="the scout"),
@@ -79,16 +81,19 @@ class ObservingScout(Scout):
         )
         return self._kernels
 
-    def advise(self, observations: Any, epsilon: float, starts: np.ndarray, masks: np.ndarray, out: np.ndarray) -> Any:
-        """Put into ``out`` the scout's action for each env, or ``GREEDY`` for one that is not on an outing.
+    def advise(
+        self, observations: Any, epsilon: float, starts: np.ndarray, masks: np.ndarray, out: np.ndarray
+    ) -> tuple[np.ndarray | None, float]:
+        """Put into ``out`` the scout's action for each env, or ``GREEDY`` where it leaves the step to others.
 
-        :return: The masks that whoever acts should keep to, if the trail narrows them; else None.
+        :return: The masks that whoever acts should keep to, or None unless the trail narrows them; and the rule's ε.
         """
         advise_all, _ = self._kernels or self._bind()
         if is_new := observations is not self._shown:  # Unless an episode has ended, the last step led here.
             self._flattener.fill(observations)
         self._shown = None
-        return self.trail.allowed if advise_all(is_new, epsilon, starts, masks, out) else None
+        narrows, epsilon = advise_all(is_new, epsilon, starts, masks, out)
+        return self.trail.allowed if narrows else None, epsilon
 
     def take_note(self, masks: Any, actions: Any, rewards: Any, reached: Any, ended: Any, time_limits: Any) -> None:
         """Learn where the ``actions`` led. ``masks`` are those that they were chosen under, or None."""
@@ -109,8 +114,9 @@ class ObservingScout(Scout):
         if clock.on_grid:
             sketches, next_sketches = memory.sketches[:steps], memory.next_sketches[:steps]
             with np.errstate(all="ignore"):  # Sums may overflow float32. Such a number is left out.
-                ignored = cells.is_noise(sketches, next_sketches) & self._rule.ignore_noise
-                cells.fit(self.grid, sketches, ignored, self._rule.density, self._rng)
+                bounds = cells.typical_bounds(sketches, self._rng)
+                ignored = cells.is_noise(sketches, next_sketches, bounds) & self._rule.ignore_noise
+                cells.fit(self.grid, sketches, bounds, ignored, self._rule.density, self._rng)
             keys, next_keys = cells.grid_keys(self.grid, sketches), cells.grid_keys(self.grid, next_sketches)
         if clock.on_grid or was_on_grid:
             call(recount, self.graph, memory, keys, next_keys)
@@ -132,14 +138,14 @@ class ObservingScout(Scout):
 
 
 @jitable
-def _look(eyes: _Eyes, env: int) -> None:
-    eyes.fingerprints[env] = fingerprint(eyes.sketcher, eyes.bits[env])
-    draw_sketch(eyes.sketcher, eyes.rows[env], eyes.sketches[env])
+def _locate(positions: _Positions, env: int) -> None:
+    positions.fingerprints[env] = fingerprint(positions.sketcher, positions.bits[env])
+    draw_sketch(positions.sketcher, positions.rows[env], positions.sketches[env])
 
 
 @jitable
-def _key(eyes: _Eyes, memory: Memory, env: int) -> int:
-    return grid_key(eyes.grid, eyes.sketches[env]) if memory.clock[0].on_grid else eyes.fingerprints[env]
+def _key(positions: _Positions, memory: Memory, env: int) -> int:
+    return grid_key(positions.grid, positions.sketches[env]) if memory.clock[0].on_grid else positions.fingerprints[env]
 
 
 @jitable
@@ -150,45 +156,46 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 
 def _advise_all(
     held: Any, is_new: bool, epsilon: float, starts: np.ndarray, masks: np.ndarray, out: np.ndarray
-) -> bool:
-    """Return whether the trail has narrowed the masks."""
-    outings, memory, eyes, trail = held.item
+) -> tuple[bool, float]:
+    """Return whether the trail has narrowed the masks, and the ε that is left for the rule."""
+    outings, memory, positions, trail = held.item
     narrows = epsilon > 0 and state_is_hidden(trail)
     trust = HIDDEN_STATE_TRUST if narrows else 1.0
     for env in range(len(out)):
         if is_new:
-            _look(eyes, env)
+            _locate(positions, env)
         legal = masks[env] if len(masks) else outings.all_legal
         if starts[env]:
             start_episode(trail, env)
         if narrows:
-            allow_least_tried(trail, env, eyes.fingerprints[env], legal)
+            allow_least_tried(trail, env, positions.fingerprints[env], legal)
             legal = trail.allowed[env]
-        out[env] = advise(outings, env, _key(eyes, memory, env), legal, epsilon, starts[env], trust)
-    return narrows
+        out[env] = advise(outings, env, _key(positions, memory, env), legal, epsilon, starts[env], trust)
+    return narrows, burst_epsilon(outings, epsilon)
 
 
 def _note_all(
     held: Any, masks: np.ndarray, actions: np.ndarray, rewards: np.ndarray, ended: np.ndarray, time_limits: np.ndarray
 ) -> bool:
     """Return whether it is time to choose the cells again."""
-    outings, memory, eyes, trail = held.item
+    outings, memory, positions, trail = held.item
     clock = memory.clock[0]
+    is_exact = clock.steps > FIRST_RECOUNT and not clock.on_grid
     for env in range(len(actions)):
         row, sketched = clock.steps % len(memory.actions), clock.steps % len(memory.sketches)
-        key, legal, action = _key(eyes, memory, env), masks[env] if len(masks) else outings.all_legal, actions[env]
+        key, legal, action = _key(positions, memory, env), masks[env] if len(masks) else outings.all_legal, actions[env]
         if not 0 <= action < len(legal):
             raise ValueError("An action outside the action space was taken; mend the predict that chose it.")
         memory.actions[row] = action
         memory.endings[row] = ending_of(ended[env] and not time_limits[env], ended[env])
         _copy(legal, memory.legal[row])
-        memory.fingerprints[row] = eyes.fingerprints[env]
-        _copy(eyes.sketches[env], memory.sketches[sketched])
-        _look(eyes, env)
-        memory.next_fingerprints[row] = eyes.fingerprints[env]
-        _copy(eyes.sketches[env], memory.next_sketches[sketched])
-        take_note(outings, env, key, legal, action, _key(eyes, memory, env), memory.endings[row])
-        is_random = follow(trail, env, memory.fingerprints[row], action, rewards[env], eyes.fingerprints[env])
-        note_shaping(outings, env, 0.0 if is_random else rewards[env])  # Noise has many values, but shows no way.
+        memory.fingerprints[row] = positions.fingerprints[env]
+        _copy(positions.sketches[env], memory.sketches[sketched])
+        _locate(positions, env)
+        memory.next_fingerprints[row] = positions.fingerprints[env]
+        _copy(positions.sketches[env], memory.next_sketches[sketched])
+        next_key, ending = _key(positions, memory, env), memory.endings[row]
+        take_note(outings, env, key, legal, action, rewards[env], next_key, ending, is_exact)
+        follow(trail, env, memory.fingerprints[row], action, rewards[env], positions.fingerprints[env], ending)
         clock.steps += 1
     return clock.steps >= clock.recount_at

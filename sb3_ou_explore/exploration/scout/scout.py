@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from sb3_ou_explore.exploration.rules.scout import ScoutRule
+from sb3_ou_explore.exploration.scout.contest import empty_contest
 from sb3_ou_explore.exploration.scout.graph import BY_CELL, END, Graph, empty_graph, slot_of
-from sb3_ou_explore.exploration.scout.outings import FIRST_DISCOVERY_RATE, LEDGER, Outings
-from sb3_ou_explore.exploration.shaping import KNOWN_REWARDS
+from sb3_ou_explore.exploration.scout.outings import Outings
+from sb3_ou_explore.exploration.scout.shaping import empty_shaping
+from sb3_ou_explore.exploration.scout.share import FIRST_DISCOVERY_RATE, LEDGER, Account
 from sb3_ou_explore.jit import call
 
 #: Saved arrays have this before their names.
@@ -21,15 +23,16 @@ class Scout:
 
     def __init__(self, n_actions: int, n_envs: int = 1, n_states: float = math.inf) -> None:
         self.graph = empty_graph(n_actions, n_states)
-        self.ledger, self.known_rewards = np.zeros(1, LEDGER), np.zeros(KNOWN_REWARDS)
+        self.ledger, self.contest, self.shaping = np.zeros(1, LEDGER), empty_contest(n_envs), empty_shaping()
         self.ledger["discovery_rate"] = FIRST_DISCOVERY_RATE
         self.is_out, self.preferences = np.zeros(n_envs, bool), np.zeros((n_envs, n_actions))
 
     def outings(self, rule: ScoutRule, rng: np.random.Generator) -> Outings:
         """The scout as compiled code takes it."""
-        arrays = self.graph, self.ledger, self.known_rewards, self.is_out, self.preferences
+        arguments = rule.max_share, rule.eagerness, rule.trust_shaping
+        account = Account(self.ledger, self.contest, self.shaping, *arguments)
         all_legal = np.ones(self.preferences.shape[1], bool)
-        return Outings(*arrays, all_legal, rule.decay, rule.max_share, rule.eagerness, rule.trust_shaping, rng)
+        return Outings(self.graph, account, self.is_out, self.preferences, all_legal, rule.decay, rng)
 
     def get_arrays(self) -> dict[str, np.ndarray]:
         """All that :meth:`set_arrays` needs to go on."""
@@ -47,7 +50,8 @@ class Scout:
     def _state(self) -> dict[str, np.ndarray]:
         cells = self.graph.status[0].cells
         graph = {name: getattr(self.graph, name)[:cells] for name in BY_CELL} | {"status": self.graph.status}
-        return graph | {name: getattr(self, name) for name in ("ledger", "known_rewards", "is_out", "preferences")}
+        own = {name: getattr(self, name) for name in ("ledger", "is_out", "preferences")}
+        return graph | own | self.contest._asdict() | self.shaping._asdict()
 
     def _restore(self, saved: Mapping[str, Any]) -> None:
         graph, (cells, turn) = self.graph, saved["status"][0].tolist()
@@ -55,17 +59,19 @@ class Scout:
         led_to = saved["next_cells"][saved["next_counts"] != 0]
         if not (0 <= turn <= cells <= len(graph.keys) and ((led_to >= END) & (led_to < cells)).all()):
             raise ValueError("its graph leads to cells that it does not have")
-        graph.status[:], self.ledger[:], self.known_rewards[:] = (
-            saved["status"],
-            saved["ledger"],
-            saved["known_rewards"],
-        )
+        graph.status[:] = saved["status"]
+        for name in set(LEDGER.names or ()) & set(saved["ledger"].dtype.names):  # Formats 3 and 4 have no debt.
+            self.ledger[name] = saved["ledger"][name]
         for name in BY_CELL:
             getattr(graph, name)[:cells] = saved[name]
         call(_index, graph)
         envs = min(len(self.is_out), len(saved["is_out"]))
         self.is_out[:envs], self.preferences[:envs] = saved["is_out"][:envs], saved["preferences"][:envs]
         self.ledger["envs_out"] = self.is_out.sum()
+        if "standing" in saved:  # Nor a contest.
+            self.contest.scores[:], self.contest.standing[:] = saved["scores"], saved["standing"]
+            self.shaping.moments[:], self.shaping.known[:] = saved["moments"], saved["known"]
+            self.contest.trials[:envs] = saved["trials"][:envs]
 
 
 def _index(graph: Graph) -> None:

@@ -7,18 +7,25 @@ whether state is hidden. If so, it marks the steps that close a circle, and allo
 and with its first one in an earlier episode. If the observation is the whole state, these are all draws from one
 distribution p. The first comparison then fails with a chance of at least 1 − max p, and the second with 1 − Σp², which
 is at most twice that. Hidden state makes outcomes repeat within an episode, and differ between episodes.
+Both counts fade, so the verdict follows the env.
+
+**Waiting** is no circle. An action that has worked from an observation, and now changes nothing, may be repeated.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_ou_explore.exploration.scout.graph import scattered
+from sb3_ou_explore.exploration.scout.graph import TRUE_END, scattered
 from sb3_ou_explore.exploration.scout.sketch import KEY_BITS
 from sb3_ou_explore.jit import fields, jitable
 
 #: State is hidden while the mismatches between episodes exceed this many times those within one, by this margin.
 RATIO, MARGIN = 4, 8
+#: The counts fade over about this many steps, and also over this many comparisons.
+FADING_STEPS, FADING_COMPARISONS = 20_000, 1000
+#: An action that has worked may be repeated in vain so many times; or so many, if it worked straight after failing.
+SHORT_WAIT, LONG_WAIT = 4, 500
 #: "Soon" is within this many steps, or as many as there are actions.
 SOON = 8
 #: The trail has this many marks for all envs, and a new one replaces whatever had its slot.
@@ -29,7 +36,8 @@ _VISIT = -1
 _NO_OUTCOME = -1
 _ACTION_FACTOR, _ENV_FACTOR = 0x1E3779B97F4A7C15, 0x1851F42D4C957F2D
 
-#: An action from an observation: when it was last taken, how often in that leg, what followed, and its first reward.
+#: An action from an observation: when it was last taken, how often since the trail was cleared, and what followed.
+#: It last changed nothing at the step ``failed_at``, and may do so ``waits`` more times.
 MARK = fields(
     key=np.int64,
     step=np.int64,
@@ -37,11 +45,13 @@ MARK = fields(
     last_outcome=np.int64,
     first_outcome=np.int64,
     old_outcome=np.int64,
-    reward=float,
+    failed_at=np.int64,
+    waits=np.int64,
 )
-#: An env's steps so far, and how many there were when its episode and its *leg* began. A positive reward ends a leg.
-WALK = fields(steps=np.int64, episode_start=np.int64, leg_start=np.int64)
-MISMATCHES = fields(within=np.int64, between=np.int64)
+#: An env's steps so far, and how many there were when its episode began and when its trail was last cleared, by that
+#: or by a positive reward.
+WALK = fields(steps=np.int64, episode_start=np.int64, cleared_at=np.int64)
+MISMATCHES = fields(within=float, between=float)
 
 
 class Trail(NamedTuple):
@@ -50,9 +60,9 @@ class Trail(NamedTuple):
     marks: Any
     walks: Any
     mismatches: Any
-    #: The legal actions that were tried least in this leg, from where the env is.
+    #: The legal actions that were tried least since the trail was cleared, from where the env is.
     allowed: np.ndarray
-    #: Whether state is hidden, and the last step led back to an observation of its leg.
+    #: Whether state is hidden, and the last step led back to an observation on the trail.
     looped: np.ndarray
     is_used: bool
 
@@ -70,7 +80,7 @@ def state_is_hidden(trail: Trail) -> bool:
 @jitable
 def start_episode(trail: Trail, env: int) -> None:
     walk = trail.walks[env]
-    walk.episode_start = walk.leg_start = walk.steps
+    walk.episode_start = walk.cleared_at = walk.steps
 
 
 @jitable
@@ -82,7 +92,7 @@ def _key(env: int, place: int, action: int) -> int:
 def _tries(trail: Trail, env: int, place: int, action: int) -> int:
     key = _key(env, place, action)
     mark = trail.marks[scattered(key) % SLOTS]
-    return mark.tries if mark.key == key and mark.step > trail.walks[env].leg_start else 0
+    return mark.tries if mark.key == key and mark.step > trail.walks[env].cleared_at else 0
 
 
 @jitable
@@ -97,29 +107,51 @@ def allow_least_tried(trail: Trail, env: int, place: int, legal: np.ndarray) -> 
 
 
 @jitable
-def follow(trail: Trail, env: int, place: int, action: int, reward: float, next_place: int) -> bool:
-    """Add a step between the observations with these fingerprints. Return whether its reward is known to be random."""
+def follow(trail: Trail, env: int, place: int, action: int, reward: float, next_place: int, ending: int) -> None:
+    """Add a step between the observations with these fingerprints."""
     walk = trail.walks[env]
     walk.steps += 1
-    first_reward = _mark(trail, env, place, action, reward, next_place)
-    _mark(trail, env, place, _VISIT, reward, _NO_OUTCOME)
+    _fade(trail, FADING_STEPS)
+    mark = _mark(trail, env, place, action, next_place)
+    is_wait = _is_wait(mark, walk, next_place == place and reward <= 0 and ending != TRUE_END)
+    mark.tries -= is_wait
+    _mark(trail, env, place, _VISIT, _NO_OUTCOME)
     if reward > 0:
-        walk.leg_start = walk.steps
-    trail.looped[env] = state_is_hidden(trail) and _tries(trail, env, next_place, _VISIT) > 0
-    return reward != first_reward
+        walk.cleared_at = walk.steps
+    trail.looped[env] = state_is_hidden(trail) and not is_wait and _tries(trail, env, next_place, _VISIT) > 0
 
 
 @jitable
-def _mark(trail: Trail, env: int, place: int, action: int, reward: float, outcome: int) -> float:
+def _fade(trail: Trail, window: int) -> None:
+    trail.mismatches[0].within *= 1 - 1 / window
+    trail.mismatches[0].between *= 1 - 1 / window
+
+
+@jitable
+def _is_wait(mark: Any, walk: Any, in_vain: bool) -> bool:
+    """Whether a step that changed nothing is worth repeating, since the same action has worked here before."""
+    is_wait = in_vain and mark.waits > 0
+    if in_vain:
+        mark.waits -= is_wait
+        mark.failed_at = walk.steps
+    else:
+        has_waited = walk.episode_start < mark.failed_at == walk.steps - 1
+        mark.waits = max(mark.waits, LONG_WAIT if has_waited else SHORT_WAIT)
+    return is_wait
+
+
+@jitable
+def _mark(trail: Trail, env: int, place: int, action: int, outcome: int) -> Any:
     key, walk, tries = _key(env, place, action), trail.walks[env], _tries(trail, env, place, action)
     mark = trail.marks[scattered(key) % SLOTS]
     if mark.key != key:
-        mark.first_outcome, mark.old_outcome, mark.reward = outcome, _NO_OUTCOME, reward
+        mark.first_outcome, mark.old_outcome, mark.waits, mark.failed_at = outcome, _NO_OUTCOME, 0, 0
     elif mark.step <= walk.episode_start:
         mark.first_outcome, mark.old_outcome = outcome, mark.first_outcome
     elif mark.old_outcome != _NO_OUTCOME and walk.steps - mark.step <= max(SOON, trail.allowed.shape[1]):
+        _fade(trail, FADING_COMPARISONS)
         trail.mismatches[0].within += outcome != mark.last_outcome
         trail.mismatches[0].between += outcome != mark.old_outcome
         mark.old_outcome = _NO_OUTCOME  # One rare draw must not count at every repeat.
     mark.key, mark.step, mark.tries, mark.last_outcome = key, walk.steps, tries + 1, outcome
-    return mark.reward
+    return mark

@@ -122,3 +122,12 @@ def test_a_damaged_graph_is_refused(tmp_path):
     agent.save(tmp_path / "agent")
     with pytest.raises(ValueError, match="saved scout is damaged"):
         QLearning.load(tmp_path / "agent")
+
+
+@pytest.mark.parametrize("in_env", [True, False])
+def test_noise_on_a_sparse_reward_leaves_the_scout_its_share(in_env):
+    env, rng = gym.make("PointMaze-v0"), np.random.default_rng(0)
+    env = gym.wrappers.TransformReward(env, lambda reward: reward + in_env * rng.normal())
+    assert (
+        untrained(OUDQN, env, reward_noise=float(not in_env)).learn(3000)._collector.explorer.scout.ledger[0].debt == 0
+    )

@@ -66,10 +66,12 @@ def test_images_are_placed_by_where_they_are_bright():
     assert 8 < cells(scout) < 200
 
 
-def test_nan_leaves_a_number_out():
+@pytest.mark.parametrize("odd", [65_535, -np.inf, np.nan])
+def test_one_odd_reading_leaves_the_grid_as_it_was(odd):
     path = wander(2, 700)
-    path[100, 0], path[200, 0] = np.nan, np.inf
-    assert (shown(path).grid.scales > 0).tolist() == [False, True]
+    usual = shown(path).grid.scales
+    path[100, 0] = odd
+    np.testing.assert_allclose(shown(path).grid.scales, usual, rtol=0.1)
 
 
 @pytest.mark.parametrize("width, n_actions", [(1, 2), (64, 512), (2048, 5000)])

@@ -9,6 +9,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 from sb3_ou_explore import OUDQN, ScoutDQN
+from sb3_ou_explore.exploration.scout.graph import GOES_ON
 from sb3_ou_explore.exploration.scout.trail import (
     allow_least_tried,
     empty_trail,
@@ -29,7 +30,7 @@ def walk(trail, places, actions=None, env=0, reward=0.0):
     """Whether each step closed a loop."""
     looped = []
     for place, action, next_place in zip(places, actions or [0] * len(places), places[1:], strict=False):
-        call(follow, trail, env, int(place), int(action), reward, int(next_place))
+        call(follow, trail, env, int(place), int(action), reward, int(next_place), GOES_ON)
         looped.append(bool(trail.looped[env]))
     return looped
 
@@ -41,7 +42,7 @@ def allowed(trail, place, legal=(1, 1, 1), env=0):
 
 def test_a_step_back_to_an_observation_closes_a_loop_until_a_reward_or_a_new_episode():
     trail = hidden_trail()
-    assert walk(trail, [1, 2, 3, 2, 2, 4], reward=-1.0) == [False, False, True, True, False]
+    assert walk(trail, [1, 2, 3, 2, 2, 4], [0, 0, 0, 1, 0], reward=-1.0) == [False, False, True, True, False]
     assert walk(trail, [4, 1], env=1) == [False]
     assert walk(trail, [4, 1], reward=1.0) + walk(trail, [1, 2, 1]) == [False, False, True]
     start_episode(trail, 0)
@@ -59,9 +60,20 @@ def test_only_the_least_tried_legal_actions_are_allowed():
     assert allowed(trail, 8) == allowed(trail, 7, env=1) == [0, 1, 2]
 
 
-def verdicts(chances_in, seed, episodes=60):
+def test_an_action_that_has_worked_may_be_repeated_in_vain_and_for_longer_if_waiting_has_paid():
+    trail = hidden_trail()
+    for before, waits in ([7, 8], 4), ([7, 7, 8], 500):
+        walk(trail, before)
+        start_episode(trail, 0)
+        assert not any(walk(trail, [7] * (waits + 1)))
+        assert allowed(trail, 7) == [0, 1, 2]
+        assert (walk(trail, [7, 7]), allowed(trail, 7)) == ([True], [1, 2])
+        start_episode(trail, 0)
+
+
+def verdicts(chances_in, seed, episodes=60, trail=None):
     """After each episode of a walk, which ends at the last place, with ``chances_in(rng)[place, action]``."""
-    rng, trail = np.random.default_rng(seed), empty_trail(2, 1, True)
+    rng, trail = np.random.default_rng(seed), trail or empty_trail(2, 1, True)
     for _ in range(episodes):
         start_episode(trail, 0)
         chances, places = np.cumsum(chances_in(rng), axis=2), [0]
@@ -88,6 +100,15 @@ def test_a_layout_that_changes_between_episodes_is_hidden_state():
     assert all(list(verdicts(lambda rng: np.eye(4)[rng.integers(3, size=(3, 2))], seed=0))[15:])
 
 
+def test_the_verdict_follows_the_env():
+    def layout(rng):
+        return np.eye(11)[rng.integers(10, size=(10, 2))]
+
+    trail, fixed = empty_trail(2, 1, True), layout(np.random.default_rng(1))
+    phases = (layout, 30), (lambda _: fixed, 600), (layout, 30)
+    assert [list(verdicts(chances, 0, episodes, trail))[-1] for chances, episodes in phases] == [True, False, True]
+
+
 class Wall(gym.Env):
     observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(4)
 
@@ -110,15 +131,6 @@ def test_greedy_steps_keep_to_the_trail_unless_told_not_to(compiled, epsilon, mi
     assert (np.sort(actions.reshape(10, 4)) == range(4)).all() == takes_turns
 
 
-def test_scout_dqn_explores_at_every_step_until_the_first_reward():
-    explored = []
-    env = gym.wrappers.TransformReward(Wall(), lambda _: float(len(explored) >= 100))
-    model = ScoutDQN("MlpPolicy", env, learning_starts=0, seed=0, exploration_kwargs={"max_share": 0})
-    model.learn(400, lambda names, _: explored.append(names["self"].explored[0]) or True)
-    assert all(explored[:100])
-    assert np.mean(explored[100:]) < 0.5
-
-
 def test_scout_dqn_finds_the_key_and_the_door():
     env = Monitor(gym.wrappers.FlattenObservation(ImgObsWrapper(gym.make("MiniGrid-DoorKey-5x5-v0"))))
     model = ScoutDQN("MlpPolicy", env, seed=1000).learn(8000)
@@ -126,15 +138,23 @@ def test_scout_dqn_finds_the_key_and_the_door():
     assert evaluate_policy(model, env, 10)[0] > 0.85
 
 
-@pytest.mark.parametrize("is_noise", [True, False])
-def test_noise_on_the_reward_is_not_taken_for_shaping(is_noise):
-    rng, env = np.random.default_rng(0), gym.make("DeepSea-v0", size=12)
-    table = rng.normal(size=145)
+class Stop(gym.Env):
+    """Waiting (0) pays 1 one time in ten, and walking (1) 0.5. A side room (2) shows a coin tossed each episode."""
 
-    class Paid(gym.Wrapper):
-        def step(self, action):
-            observation, _, *rest = self.env.step(action)
-            return observation, rng.normal() if is_noise else table[observation], *rest
+    observation_space, action_space = spaces.Discrete(3), spaces.Discrete(3)
 
-    model = ScoutDQN("MlpPolicy", Paid(env), seed=0, gradient_steps=0).learn(3000)
-    assert (model._collector.explorer.scout.ledger[0].shaping_rate < 0.05) == is_noise
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.coin = 0, self.np_random.integers(2)
+        return 0, {}
+
+    def step(self, action):
+        reward = 0.0 if self.place else [float(self.np_random.random() < 0.1), 0.5, 0.0][action]
+        self.place = 1 + self.coin if (self.place, action) == (0, 2) else 0
+        return self.place, reward, reward > 0, False, {}
+
+
+def test_scout_dqn_waits_at_a_stop_although_state_is_hidden():
+    model = ScoutDQN("MlpPolicy", gym.wrappers.TimeLimit(Stop(), 100), seed=1000)
+    model._collector.explorer.scout.trail.mismatches["between"] = 1000
+    assert model.learn(4000).predict(0, deterministic=True)[0] == 0
