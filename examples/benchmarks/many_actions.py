@@ -27,14 +27,13 @@ def ratio(pairs: list[tuple[np.ndarray, np.ndarray]], centre: Callable[..., np.n
     """The geometric mean over tasks of the first sample's centre over the second's, resampling the seeds of each."""
 
     def statistic(*samples: np.ndarray, axis: int) -> np.ndarray:
-        return np.exp(np.mean(np.log([centre(sample, axis=axis) for sample in samples]) * signs, axis=0))
+        with np.errstate(divide="ignore"):  # A resample may hold only runs without a goal.
+            logs = np.log([centre(sample, axis=axis) for sample in samples])
+        return np.exp(np.mean(logs[::2] - logs[1::2], axis=0))
 
     samples = [sample for pair in pairs for sample in pair]
-    signs = np.resize([1, -1], (len(samples), 1))
     test = stats.bootstrap(samples, statistic, n_resamples=2000, method="percentile", rng=np.random.default_rng(0))
-    return "{:.2f}× [{:.2f}, {:.2f}]".format(
-        statistic(*(s[None] for s in samples), axis=1)[0], *test.confidence_interval
-    )
+    return "{:.2f}× [{:.2f}, {:.2f}]".format(statistic(*samples, axis=0), *test.confidence_interval)
 
 
 def table(title: str, scores: Scores, centre: Callable[..., np.ndarray], more_is_better: bool) -> None:
