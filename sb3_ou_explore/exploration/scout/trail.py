@@ -10,6 +10,7 @@ is at most twice that. Hidden state makes outcomes repeat within an episode, and
 Both counts fade, so the verdict follows the env.
 
 **Waiting** is no circle. An action that has worked from an observation, and now changes nothing, may be repeated.
+One that has paid there clears the trail, even when it does not pay.
 """
 
 from typing import Any, NamedTuple
@@ -38,6 +39,7 @@ _ACTION_FACTOR, _ENV_FACTOR = 0x1E3779B97F4A7C15, 0x1851F42D4C957F2D
 
 #: An action from an observation: when it was last taken, how often since the trail was cleared, and what followed.
 #: It last changed nothing at the step ``failed_at``, and may do so ``waits`` more times.
+#: Once it has paid, it may fail to ``gambles`` more times.
 MARK = fields(
     key=np.int64,
     step=np.int64,
@@ -46,10 +48,11 @@ MARK = fields(
     first_outcome=np.int64,
     old_outcome=np.int64,
     failed_at=np.int64,
-    waits=np.int64,
+    waits=np.int32,
+    gambles=np.int32,
 )
 #: An env's steps so far, and how many there were when its episode began and when its trail was last cleared, by that
-#: or by a positive reward.
+#: or by an action that pays.
 WALK = fields(steps=np.int64, episode_start=np.int64, cleared_at=np.int64)
 MISMATCHES = fields(within=float, between=float)
 
@@ -113,10 +116,11 @@ def follow(trail: Trail, env: int, place: int, action: int, reward: float, next_
     walk.steps += 1
     _fade(trail, FADING_STEPS)
     mark = _mark(trail, env, place, action, next_place)
-    is_wait = _is_wait(mark, walk, next_place == place and reward <= 0 and ending != TRUE_END)
+    is_wait = _is_wait(mark, walk, next_place == place and ending != TRUE_END)
     mark.tries -= is_wait
     _mark(trail, env, place, _VISIT, _NO_OUTCOME)
-    if reward > 0:
+    mark.gambles = LONG_WAIT if reward > 0 else max(mark.gambles - 1, 0)
+    if mark.gambles:
         walk.cleared_at = walk.steps
     trail.looped[env] = state_is_hidden(trail) and not is_wait and _tries(trail, env, next_place, _VISIT) > 0
 
@@ -145,7 +149,8 @@ def _mark(trail: Trail, env: int, place: int, action: int, outcome: int) -> Any:
     key, walk, tries = _key(env, place, action), trail.walks[env], _tries(trail, env, place, action)
     mark = trail.marks[scattered(key) % SLOTS]
     if mark.key != key:
-        mark.first_outcome, mark.old_outcome, mark.waits, mark.failed_at = outcome, _NO_OUTCOME, 0, 0
+        mark.first_outcome, mark.old_outcome = outcome, _NO_OUTCOME
+        mark.failed_at = mark.waits = mark.gambles = 0
     elif mark.step <= walk.episode_start:
         mark.first_outcome, mark.old_outcome = outcome, mark.first_outcome
     elif mark.old_outcome != _NO_OUTCOME and walk.steps - mark.step <= max(SOON, trail.allowed.shape[1]):

@@ -71,6 +71,13 @@ def test_an_action_that_has_worked_may_be_repeated_in_vain_and_for_longer_if_wai
         start_episode(trail, 0)
 
 
+def test_going_round_to_an_action_that_sometimes_pays_is_no_loop():
+    trail = hidden_trail()
+    walk(trail, [2, 1], reward=1.0)
+    start_episode(trail, 0)
+    assert not any(walk(trail, [1, 2] * 20))
+
+
 def verdicts(chances_in, seed, episodes=60, trail=None):
     """After each episode of a walk, which ends at the last place, with ``chances_in(rng)[place, action]``."""
     rng, trail = np.random.default_rng(seed), trail or empty_trail(2, 1, True)
