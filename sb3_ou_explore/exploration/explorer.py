@@ -19,6 +19,7 @@ from sb3_ou_explore.exploration.rule import (
     uniform_action,
 )
 from sb3_ou_explore.exploration.rules import ScoutRule
+from sb3_ou_explore.exploration.scout.contest import TRIAL
 from sb3_ou_explore.exploration.scout.observing import NO_MASKS, ObservingScout
 from sb3_ou_explore.exploration.stand_in import first_stand_in, legal_action
 from sb3_ou_explore.jit import bind, fields
@@ -38,6 +39,8 @@ class _Envs(NamedTuple):
     #: The slots of the state that all envs have in common. The first env's row keeps them between steps.
     pooled: np.ndarray
     stand_ins: np.ndarray
+    #: The scout's count of the rule's steps, or no rows.
+    trials: Any
     memoryless: bool
     n_actions: int
     counts: Any
@@ -49,7 +52,7 @@ def _step_all(step: Callable[..., int]) -> Callable[..., tuple[int, float]]:
     def step_all(
         held: Any, epsilon: float, force: bool, starts: np.ndarray, masks: np.ndarray, actions: np.ndarray
     ) -> tuple[int, float]:
-        rules, states, pooled, stand_ins, memoryless, n_actions, counts, rng = held.item
+        rules, states, pooled, stand_ins, trials, memoryless, n_actions, counts, rng = held.item
         n_envs, n_greedy = len(states), 0
         # Whoever goes first finds the pool fullest, so that falls to each env equally often.
         first = uniform_action(n_envs, rng) if len(pooled) else 0
@@ -60,6 +63,8 @@ def _step_all(step: Callable[..., int]) -> Callable[..., tuple[int, float]]:
             action = checked_action(step(rules[0], states[env], n_actions, epsilon, starts[env], rng), n_actions)
             for slot in pooled:
                 states[0, slot] = states[env, slot]
+            if len(trials):
+                trials[env].burst_steps += action != GREEDY
             if actions[env] != GREEDY:  # The scout's.
                 action = actions[env]
             elif force and action == GREEDY:
@@ -142,7 +147,9 @@ class Explorer:
         pooled = np.arange(self.states.shape[1])[self.rule.pool(len(actions)) if len(actions) > 1 else []]
         step, rules = loop_form(self.rule)
         memoryless = bool(self.rule.memoryless)
-        item = _Envs(rules, self.states, pooled, self.stand_ins, memoryless, self.n_actions, self.counts, self.rng)
+        trials = self.scout.contest.trials if self.scout else np.zeros(0, TRIAL)
+        arrays = self.states, pooled, self.stand_ins, trials
+        item = _Envs(rules, *arrays, memoryless, self.n_actions, self.counts, self.rng)
         if self.rule.compiled:
             arguments = item, 0.0, False, self.episode_starts, NO_MASKS, actions
             self._loop = bind(_step_all(step), *arguments, what="the exploration rule", on_disk=is_builtin(self.rule))

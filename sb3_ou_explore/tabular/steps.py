@@ -87,6 +87,7 @@ def _scouted(
         return suggestion
     state, step = learner.progress[0].state, learner.progress[0].step
     advice = advise(outings, 0, state, outings.all_legal if masks is None else masks[state], epsilon, step == 0)
+    outings.account.contest.trials[0].burst_steps += suggestion != GREEDY
     return suggestion if advice == GREEDY else advice
 
 

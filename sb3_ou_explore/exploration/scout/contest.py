@@ -29,6 +29,8 @@ TRIAL_STEPS = 1000
 CLEAR_LEAD = 2.5
 #: Trials fade over this many of them, plus this share of all so far.
 FIRST_WINDOW, WINDOW_SHARE = 16, 0.25
+#: If ``ou`` took over this share of a trial's steps, its return is not one that the greedy policy finds.
+BURST_SHARE = 0.25
 #: A greedy return is *poor* if it keeps at most this much of the lead. The chance of that is taken to be at least this.
 POOR, LEAST_POOR_RATE = 0.2, 0.1
 #: A run of poor returns that is less likely than this means that the task has changed.
@@ -36,8 +38,11 @@ CHANGE_CHANCE = 1e-6
 #: The greedy policy is *stuck* while this share of about so many trials had the return and length of the one before.
 STUCK_RATE, STUCK_WINDOW = 0.4, 10
 
-#: One env's unfinished trial. ``changes`` counts the steps whose reward was not that of the step before.
-TRIAL = fields(total=float, steps=np.int64, starts_episode=bool, last_reward=float, changes=np.int64)
+#: One env's unfinished trial. ``changes`` counts the steps whose reward was not that of the step before,
+#: and ``burst_steps`` those at which ``ou`` explored. The agent adds to that.
+TRIAL = fields(
+    total=float, steps=np.int64, starts_episode=bool, last_reward=float, changes=np.int64, burst_steps=np.int64
+)
 STANDING = fields(
     trials=np.int64,
     leads=bool,
@@ -75,7 +80,8 @@ def empty_contest(n_envs: int) -> Contest:
 @jitable
 def start_trial(contest: Contest, env: int, starts_episode: bool) -> None:
     trial = contest.trials[env]
-    trial.total, trial.steps, trial.changes, trial.starts_episode = 0.0, 0, 0, starts_episode
+    trial.total, trial.starts_episode = 0.0, starts_episode
+    trial.steps = trial.changes = trial.burst_steps = 0
 
 
 @jitable
@@ -107,13 +113,15 @@ def relative_length(contest: Contest) -> float:
 
 @jitable
 def judge_trial(contest: Contest, env: int, by_scout: bool, episode_end: bool) -> bool:
-    """Score a finished trial. It is *news* if the scout has beaten the best greedy return, or the task has changed."""
+    """Score a finished trial. It is *news* if an outing or a burst beat the best greedy return, or the task changed."""
     standing, trial = contest.standing[0], contest.trials[env]
     window = FIRST_WINDOW + WINDOW_SHARE * standing.trials
     standing.trials += 1
     total = _comparable_return(standing, trial, episode_end, window)
     if by_scout:
-        is_news, standing.scout_changes = total > standing.best, trial.changes
+        standing.scout_changes = trial.changes
+    if by_scout or trial.burst_steps > BURST_SHARE * trial.steps:
+        is_news = total > standing.best
     else:
         _note_greedy(standing, trial, total, window)
         is_news = _has_slumped(contest, total, window)

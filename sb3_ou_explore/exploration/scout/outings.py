@@ -12,7 +12,7 @@ import numpy as np
 
 from sb3_ou_explore.exploration.process import ou_step
 from sb3_ou_explore.exploration.rule import GREEDY
-from sb3_ou_explore.exploration.scout.contest import start_trial
+from sb3_ou_explore.exploration.scout.contest import TRIAL_STEPS, start_trial
 from sb3_ou_explore.exploration.scout.graph import (
     BACKUPS,
     GOES_ON,
@@ -76,6 +76,8 @@ def advise(
     is_out = _goes_out(outings, env, outing_share(outings.account, epsilon, trust), episode_start)
     if episode_start or is_out != was_out:
         start_trial(outings.account.contest, env, episode_start)
+    if was_out and not (is_out or episode_start):  # The scout has brought it here, so what it finds is not its own.
+        outings.account.contest.trials[env].burst_steps = TRIAL_STEPS
     if is_out:
         return _most_promising(outings, env, key, legal, outings.decay if was_out and not episode_start else 0.0)
     chance = LAST_RANDOM_STEPS * (epsilon - burst_epsilon(outings, epsilon))

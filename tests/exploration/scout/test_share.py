@@ -93,3 +93,8 @@ def test_a_tabular_agent_backs_off_and_finds_a_prize_that_has_moved(wrap):
     assert agent.learn(3000).explored_share < 0.07
     agent.set_env(lock(np.arange(16) // 8))
     assert agent.learn(30_000).predict(np.arange(16), deterministic=True)[0].tolist() == [0] * 8 + [1] * 8
+
+
+def test_bursts_that_reach_a_far_prize_keep_their_share_until_it_is_learned():
+    agent = QLearning(gym.make("ChainWorld-v0", length=201), exploration="scout", seed=1000).learn(600_000)
+    assert agent.q_table[100:200].argmax(axis=1).all()
