@@ -37,6 +37,8 @@ POOR, LEAST_POOR_RATE = 0.2, 0.1
 CHANGE_CHANCE = 1e-6
 #: The greedy policy is *stuck* while this share of about so many trials had the return and length of the one before.
 STUCK_RATE, STUCK_WINDOW = 0.4, 10
+#: The *news* of a trial: an outing or a burst has beaten the best greedy return, or the task has changed.
+NO_NEWS, BETTER_RETURN, TASK_CHANGED = range(3)
 
 #: One env's unfinished trial. ``changes`` counts the steps whose reward was not that of the step before,
 #: and ``burst_steps`` those at which ``ou`` explored. The agent adds to that.
@@ -112,25 +114,26 @@ def relative_length(contest: Contest) -> float:
 
 
 @jitable
-def judge_trial(contest: Contest, env: int, by_scout: bool, episode_end: bool) -> bool:
-    """Score a finished trial. It is *news* if an outing or a burst beat the best greedy return, or the task changed."""
+def judge_trial(contest: Contest, env: int, by_scout: bool, episode_end: bool) -> int:
+    """Score a finished trial, and return its news."""
     standing, trial = contest.standing[0], contest.trials[env]
     window = FIRST_WINDOW + WINDOW_SHARE * standing.trials
     standing.trials += 1
     total = _comparable_return(standing, trial, episode_end, window)
+    news = NO_NEWS
     if by_scout:
         standing.scout_changes = trial.changes
     if by_scout or trial.burst_steps > BURST_SHARE * trial.steps:
-        is_news = total > standing.best
+        news = BETTER_RETURN if total > standing.best else NO_NEWS
     else:
         _note_greedy(standing, trial, total, window)
-        is_news = _has_slumped(contest, total, window)
-        if is_news:
+        if _has_slumped(contest, total, window):
+            news = TASK_CHANGED
             _start_again(contest)
     add_return(contest.scores, SCOUT_SCORE if by_scout else GREEDY_SCORE, total, trial.steps, window)
     standing.leads = _leads(contest.scores, standing)
     start_trial(contest, env, False)
-    return is_news
+    return news
 
 
 @jitable

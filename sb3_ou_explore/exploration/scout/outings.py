@@ -20,6 +20,7 @@ from sb3_ou_explore.exploration.scout.graph import (
     back_up,
     cell_of,
     count,
+    forget,
     make_room,
     promise,
     sweep,
@@ -143,4 +144,5 @@ def take_note(
         sweep(graph, min(graph.status[0].cells, BACKUPS // len(legal) + 1))
     if is_out:
         note_try(account, graph.tries[cell, action] == 1, is_exact and ending == GOES_ON)
-    note_reward(account, env, is_out, reward, ending != GOES_ON)
+    if note_reward(account, env, is_out, reward, ending != GOES_ON):
+        forget(graph)  # What was tried says nothing of the new task.

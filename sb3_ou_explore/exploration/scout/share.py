@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sb3_ou_explore.exploration.scout.contest import (
+    NO_NEWS,
+    TASK_CHANGED,
     Contest,
     extend_trial,
     is_stuck,
@@ -87,17 +89,18 @@ def note_try(account: Account, is_first: bool, leads_on: bool) -> None:
 
 
 @jitable
-def note_reward(account: Account, env: int, by_scout: bool, reward: float, episode_end: bool) -> None:
-    """Count a step's reward, whoever chose the step."""
+def note_reward(account: Account, env: int, by_scout: bool, reward: float, episode_end: bool) -> bool:
+    """Count a step's reward, whoever chose the step. Return whether the task has changed since the search ended."""
     ledger, contest = account.ledger[0], account.contest
     is_new = account.trust_shaping and take_value(account.shaping, reward)
     if contest.trials[env].steps and not episode_end:  # An end often pays on a scale of its own.
         note_change(account.shaping, contest.trials[env].last_reward, reward, is_new)
-    charge, is_news = 1.0 if is_new else 0.0, False
+    charge, news, had_given_way = 1.0 if is_new else 0.0, NO_NEWS, ledger.debt > GRACE
     if extend_trial(contest, env, reward, episode_end):
-        is_news = judge_trial(contest, env, by_scout, episode_end)
+        news = judge_trial(contest, env, by_scout, episode_end)
         charge += COSTS_CHARGE if only_saves_costs(contest) and ledger.debt >= 0 else 1.0
-    if is_news:
+    if news != NO_NEWS:
         ledger.debt = min(ledger.debt, 0.0)
     elif _has_signal(account):
         ledger.debt = min(ledger.debt + charge, 2 * GRACE)
+    return news == TASK_CHANGED and had_given_way

@@ -131,3 +131,10 @@ def test_noise_on_a_sparse_reward_leaves_the_scout_its_share(in_env):
     assert (
         untrained(OUDQN, env, reward_noise=float(not in_env)).learn(3000)._collector.explorer.scout.ledger[0].debt == 0
     )
+
+
+def test_it_searches_afresh_when_a_solved_sea_is_changed():
+    agent = QLearning(gym.make("DeepSea-v0", size=20), exploration="scout", seed=0).learn(300_000)
+    assert agent._scout.ledger[0].debt == 200
+    agent.set_env(gym.make("DeepSea-v0", size=20, shuffled=False))
+    assert max(agent.learn(3000).episode_returns[-150:]) > 0.9

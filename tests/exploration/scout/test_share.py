@@ -67,7 +67,7 @@ def test_it_returns_when_the_task_changes(greedy_after, scout_after):
     pay = prize(lambda step: 1 if step < 5000 else greedy_after, lambda step: 0 if step < 5000 else scout_after)
     out = walk(pay, length=10, steps=7000, epsilon=0.2).out
     assert out[4000:5000].mean() < 0.03
-    assert out[6000:].mean() > 0.19
+    assert out[5500 if greedy_after else 5100 :][:500].mean() > 0.19
 
 
 @pytest.mark.parametrize("n_states, share", [(10**5, 0.8), (1, 0.01)])
