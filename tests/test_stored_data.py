@@ -70,7 +70,7 @@ def test_scouts_of_format_3_open_with_their_memory_and_train_on():
     deep = ScoutDQN.load(FORMAT_1.with_name("format-3") / "scoutdqn", gym.make("MountainCar-v0"))
     values = deep.q_net(deep.policy.obs_to_tensor(np.array([-0.5, 0.01]))[0])
     assert values[0].tolist() == pytest.approx([-22.1061, -22.3578, -22.8790], abs=1e-3)
-    assert (deep.policy.recipe.loop_discount, deep.policy.recipe.weigh_errors) == (0, False)
+    assert (deep.policy.recipe.loop_discount, deep.policy.recipe.weight_decay) == (0, 0)
     table = QLearning.load(FORMAT_1.with_name("format-3") / "q_learning", "ChainWorld-v0")
     assert table.predict(np.arange(7), deterministic=True)[0].tolist() == [0, 1, 1, 1, 1, 1, 0]
     for model, graph, cells, steps in (
@@ -92,15 +92,12 @@ def test_models_of_format_4_open_and_train_on(kind, name, actions, share):
     assert model.learn(20, reset_num_timesteps=False).num_timesteps == 420
 
 
-def test_scout_dqn_of_format_4_opens_with_its_trail_and_its_weighting():
+def test_scout_dqn_of_format_4_opens_with_its_trail():
     env = gym.wrappers.FlattenObservation(ImgObsWrapper(gym.make("MiniGrid-Empty-Random-5x5-v0")))
     model = ScoutDQN.load(FORMAT_1.with_name("format-4") / "scoutdqn", env)
     values = model.q_net(model.policy.obs_to_tensor(env.reset(seed=0)[0])[0])
     assert values[0, :3].tolist() == pytest.approx([0.6415, 0.7661, 0.8926], abs=1e-3)
     assert model._collector.explorer.scout.trail.mismatches.tolist() == [(7, 16)]
-    assert (model._learner.weighting.tally[0].new_rewards, model._learner.weighting.readout[0]) == pytest.approx(
-        (1500, 0.014503), 1e-4
-    )
     assert model.learn(20, reset_num_timesteps=False).num_timesteps == 1520
 
 

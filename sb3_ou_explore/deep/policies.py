@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch as th
-from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN, create_mlp
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
+from stable_baselines3.common.utils import get_device
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
-from sb3_ou_explore.deep.networks.heads import Dueling
+from sb3_ou_explore.deep.migration import upgrade_weights, upgraded_recipe
+from sb3_ou_explore.deep.networks.heads import dueling_head, expand
 from sb3_ou_explore.deep.networks.scaling import Scaling
-from sb3_ou_explore.deep.networks.torsos import PlainRMSNorm
+from sb3_ou_explore.deep.networks.torsos import mlp_torso
 from sb3_ou_explore.deep.recipe import Recipe, make_recipe
 from sb3_ou_explore.files import atomic_write
 
@@ -23,17 +25,12 @@ class ScoutNetwork(QNetwork):
     def __init__(self, *args: Any, scaling: Scaling, recipe: Recipe, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.scaling, self.recipe = scaling, recipe
-        outputs, norms = int(self.action_space.n) + recipe.dueling, [PlainRMSNorm] * recipe.rms_norm
-        layers = create_mlp(self.features_dim, outputs, self.net_arch, self.activation_fn, post_linear_modules=norms)  # type: ignore[arg-type]
-        for parameter in layers[0].parameters():
-            parameter.data *= recipe.first_layer_gain
-        if recipe.zero_start:
-            for parameter in layers[-1].parameters():
-                nn.init.zeros_(parameter)
-        self.q_net = nn.Sequential(*layers, *[Dueling()] * recipe.dueling)
+        torso = mlp_torso(self.features_dim, self.net_arch, self.activation_fn, recipe)
+        head = dueling_head((self.features_dim, *self.net_arch)[-1], int(self.action_space.n), 1 - recipe.advantage)
+        self.q_net = nn.Sequential(*torso, *head)
 
     def forward(self, obs: PyTorchObs) -> th.Tensor:
-        return self.q_net(self.features_extractor(self.scaling(obs))) * self.scaling.reward_scale
+        return expand(self.q_net(self.features_extractor(self.scaling(obs))), self.scaling.unit, self.scaling.knee)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return super()._get_constructor_parameters() | {"scaling": self.scaling, "recipe": self.recipe}
@@ -58,6 +55,7 @@ class ScoutPolicy(DQNPolicy):
             self.observation_space, self.recipe, self.normalize_images, self.features_extractor_class
         )
         super()._build(lr_schedule)
+        self.register_load_state_dict_pre_hook(upgrade_weights)
 
     def make_q_net(self) -> ScoutNetwork:
         arguments = self._update_features_extractor(self.net_args, features_extractor=None)
@@ -65,6 +63,14 @@ class ScoutPolicy(DQNPolicy):
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return super()._get_constructor_parameters() | {"recipe": self.recipe._asdict()}
+
+    @classmethod
+    def load(cls, path: str, device: th.device | str = "auto") -> Self:
+        """As in SB3. The file is read on the CPU, since an older one holds float64, which some devices refuse."""
+        saved = th.load(path, map_location="cpu", weights_only=False)
+        policy = cls(**saved["data"] | {"recipe": upgraded_recipe(saved["data"]["recipe"])})
+        policy.load_state_dict(saved["state_dict"])
+        return policy.to(get_device(device))
 
     def save(self, path: Any) -> None:
         """As in SB3, but a failure leaves an earlier file as it was."""

@@ -3,6 +3,7 @@
 import inspect
 from contextlib import nullcontext
 from functools import partial
+from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import MaybeCallback, RolloutReturn, TrainFreq
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_ou_explore.deep.agents import arguments, overrides, saving
+from sb3_ou_explore.deep.agents import arguments, export, overrides, saving
 from sb3_ou_explore.deep.agents.devices import automatic_device
 from sb3_ou_explore.deep.collect import rollout
 from sb3_ou_explore.deep.collect.acting import Veto, greedy_actions
@@ -31,6 +32,7 @@ from sb3_ou_explore.exploration.explorer import Explorer
 from sb3_ou_explore.exploration.masks import check_unmasked, has_mask_method, predict_masks, random_legal
 from sb3_ou_explore.exploration.rule import GREEDY, Rule
 from sb3_ou_explore.exploration.rules import RULES, make_rule, rule_name
+from sb3_ou_explore.files import with_suffix
 from sb3_ou_explore.mirrors import Mirror, users_own
 from sb3_ou_explore.observations import copied
 
@@ -143,9 +145,12 @@ class Agent(OffPolicyAlgorithm):
         """As in SB3, with 100,000 steps by default. ``tb_log_name`` defaults to the stock class's, or ScoutDQN."""
         assert self.env is not None, "You must set the environment before calling learn()"
         name = self._log_name if tb_log_name is None else tb_log_name
-        if self.verbose >= 1 and self.compiled and (reason := self.why_not_compiled()):
+        reason = self.why_not_compiled()
+        if self.verbose >= 1 and self.compiled and reason:
             print(f"Not at full speed: {reason}.")
-        with self._route.blas_threads(), lean_stepping(self.env, bool(self.use_masking) and has_mask_method(self.env)):
+        is_alone = callback is None and not reason and type(self).__module__.startswith(f"{__package__}.")
+        asks_masks = bool(self.use_masking) and has_mask_method(self.env)
+        with self._route.learning(is_alone=is_alone), lean_stepping(self.env, asks_masks):
             super().learn(total_timesteps, callback, log_interval, name, reset_num_timesteps, progress_bar)
         if self._own_train:
             self._own_train.after()
@@ -323,6 +328,14 @@ class Agent(OffPolicyAlgorithm):
                 super().save(file, exclude, include)
         finally:
             del self._ou_state
+
+    def export(self, path: str | PathLike[str]) -> None:
+        """Write the greedy policy as an ONNX file. This needs the ``onnx`` package.
+
+        Its input is ``observation``, a batch of the env's own, or one for each key of a Dict; with masking, also
+        ``action_masks``. Its outputs are ``action`` and ``action_values``.
+        """
+        export.export(self, self._learner_class, with_suffix(path, "onnx"))
 
     @classmethod
     def load(cls, path: Any, env: Any = None, device: th.device | str = "auto", *args: Any, **kwargs: Any) -> Self:

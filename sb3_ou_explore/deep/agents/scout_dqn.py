@@ -9,8 +9,10 @@ from gymnasium import spaces
 from stable_baselines3 import DQN
 from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.type_aliases import GymEnv, Schedule
+from stable_baselines3.common.type_aliases import GymEnv, RolloutReturn, Schedule, TrainFreq
+from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ou_explore import checks
 from sb3_ou_explore.deep import policies
@@ -19,8 +21,9 @@ from sb3_ou_explore.deep.agents.saving import HasArrays
 from sb3_ou_explore.deep.collect.progress import Progress
 from sb3_ou_explore.deep.compiled.engines import ScoutEngine
 from sb3_ou_explore.deep.learners.scout import ScoutLearner
-from sb3_ou_explore.deep.recipe import FORMAT_3, Recipe
-from sb3_ou_explore.deep.replay.replay import ScoutReplay
+from sb3_ou_explore.deep.migration import drop_misfit_moments, upgraded_recipe
+from sb3_ou_explore.deep.recipe import Recipe
+from sb3_ou_explore.deep.replay.scout import ScoutReplay
 from sb3_ou_explore.exploration.rule import Rule
 from sb3_ou_explore.observations import parts_of
 
@@ -35,6 +38,7 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
     """It takes the arguments of :class:`OUDQN`, with other defaults. These differ in meaning:
 
     :param buffer_size: By default a million transitions, or fewer if those would take over 2 GiB.
+    :param learning_starts: It counts the steps of all calls to ``learn``.
     :param gradient_steps: By default one for each transition, however many envs there are.
     :param n_steps: The longest return, for any observations. It stops before an action that is not the greedy one.
     :param target_update_interval: The number of gradient steps after which the target network moves by ``tau``.
@@ -54,17 +58,20 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
     best_return_step: int | None = None
     _learner_class, _engine_class, _replay_class, _log_name = ScoutLearner, ScoutEngine, ScoutReplay, "ScoutDQN"
     _learner: ScoutLearner
+    _replay: ScoutReplay
     #: In this call to ``learn``, the value of ``num_timesteps`` at which updates go on after the refill.
     _updates_from = 0
+    #: The steps of earlier calls that ``num_timesteps`` no longer counts, but the warm-up does.
+    _earlier_steps = 0
 
     def __init__(
         self,
         policy: str | type[policies.ScoutPolicy],
         env: GymEnv | str,
-        learning_rate: float | Schedule = 7e-4,
+        learning_rate: float | Schedule = 5e-4,
         buffer_size: int | None = None,
         learning_starts: int = 300,
-        batch_size: int = 64,
+        batch_size: int = 48,
         tau: float = 0.1,
         gamma: float = 0.99,
         train_freq: int | tuple[int, str] = 1,
@@ -119,8 +126,8 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
             self.buffer_size = max(1, min(BUFFER_SIZE, BUFFER_BYTES // size))
 
     def _setup_model(self) -> None:
-        if vars(self).get("_ou_state", {}).get("format") == 3 and "recipe" in self.policy_kwargs:
-            self.policy_kwargs["recipe"] = FORMAT_3 | self.policy_kwargs["recipe"]
+        if "_ou_state" in vars(self) and "recipe" in self.policy_kwargs:
+            self.policy_kwargs["recipe"] = upgraded_recipe(self.policy_kwargs["recipe"])
         is_dict = isinstance(self.observation_space, spaces.Dict)
         self.replay_buffer_class = self.replay_buffer_class or (DictReplayBuffer if is_dict else ReplayBuffer)
         self._progress = Progress(self.observation_space)
@@ -142,35 +149,46 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
         self.exploration_rate = self.exploration_schedule(1 - self.num_timesteps / max(total, 1))
         missing = self._refill - self.replay_buffer.size() * self.n_envs  # type: ignore[union-attr]
         self._updates_from = self.num_timesteps + min(missing, (total - self.num_timesteps) // 2)
-        self._learner.start_tracking()
+        self._earlier_steps = max(0, int(self._collector.explorer.counts[0].steps) - self.num_timesteps)
         return total, callback
 
-    def _sample_action(self, learning_starts: int, *args: Any, **kwargs: Any) -> tuple[np.ndarray, np.ndarray]:
-        waits = self._collector.explorer.scout and self.exploration_rate and self.policy.recipe.await_reward
-        is_blank = waits and not self.policy.scaling.has_seen_reward
-        return super()._sample_action(self.num_timesteps + 1 if is_blank else learning_starts, *args, **kwargs)
-
-    def _store_transition(self, replay_buffer: Any, *args: Any) -> None:  # type: ignore[override]
-        super()._store_transition(replay_buffer, *args)
-        stored = replay_buffer.rewards[replay_buffer.pos - 1], replay_buffer.dones[replay_buffer.pos - 1]
-        self._learner.tracker.add(self._last_obs, *stored, self.gamma)
+    def collect_rollouts(
+        self,
+        env: VecEnv,
+        callback: BaseCallback,
+        train_freq: TrainFreq,
+        replay_buffer: Any,
+        action_noise: ActionNoise | None = None,
+        learning_starts: int = 0,
+        log_interval: int | None = None,
+    ) -> RolloutReturn:
+        """As in SB3, whose ``learn`` warms up again at each call. Until it has, the updates are made here."""
+        starts = learning_starts - self._earlier_steps
+        result = super().collect_rollouts(env, callback, train_freq, replay_buffer, action_noise, starts, log_interval)
+        if starts < self.num_timesteps <= learning_starts and result.continue_training:
+            steps = self.gradient_steps if self.gradient_steps >= 0 else result.episode_timesteps
+            self.train(gradient_steps=steps, batch_size=self.batch_size)
+        return result
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        if self._learner.tracker is None:
-            self._learner.start_tracking()
         if self.num_timesteps >= self._updates_from:
+            self._replay.catch_up(self.replay_buffer)
+            self._learner.rescaler(self.policy, self._learner.average, self._replay)
             super().train(gradient_steps, batch_size)
+
+    def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto") -> None:
+        super().set_parameters(load_path_or_dict, exact_match, device)
+        drop_misfit_moments(self.policy.optimizer)
 
     def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
         super().load_replay_buffer(path, truncate_last_traj)
         self._refill = 0
-        self._learner.start_tracking()
 
     def _array_holders(self) -> list[HasArrays]:
         return [*super()._array_holders(), self._progress]
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_progress", "_refill", "_updates_from"]
+        return [*super()._excluded_save_params(), "_progress", "_refill", "_updates_from", "_earlier_steps"]
 
     def _update_info_buffer(self, infos: list[dict[str, Any]], dones: np.ndarray | None = None) -> None:
         super()._update_info_buffer(infos, dones)

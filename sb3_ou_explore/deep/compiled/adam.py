@@ -1,4 +1,4 @@
-"""Gradient clipping, Adam, AdamW and Polyak averaging, as torch and SB3 compute them."""
+"""Gradient clipping, Adam, AdamW and the running means of the weights, as torch and SB3 compute them."""
 
 import math
 
@@ -34,8 +34,8 @@ def clip_factor(tensors: np.ndarray, max_norm: float) -> np.float32:
 
 
 @vectorised
-def adam_step(tensors: np.ndarray, factor: np.float32, settings: tuple[float, ...]) -> None:
-    """One step along ``factor`` times the gradient."""
+def adam_step(tensors: np.ndarray, factor: np.float32, settings: tuple[float, ...], decay: float) -> None:
+    """One step along ``factor`` times the gradient. Matrices also shrink by ``decay`` times the learning rate."""
     lr, beta1, beta2, eps, penalty, shrink = settings
     constants = factor, np.float32(1 - beta1), np.float32(beta2), np.float32(1 - beta2), np.float32(penalty)
     for index in range(len(tensors)):
@@ -43,7 +43,8 @@ def adam_step(tensors: np.ndarray, factor: np.float32, settings: tuple[float, ..
         step, live = floats(tensor.step, 1), floats(tensor.live, tensor.rows)
         step[0] += ONE
         rate, correction = lr / (1.0 - beta1 ** float(step[0])), (1.0 - beta2 ** float(step[0])) ** -0.5
-        scales = np.float32(rate), np.float32(correction), np.float32(eps), np.float32(shrink)
+        kept = shrink * (1 - lr * decay) if tensor.rows > 1 else shrink
+        scales = np.float32(rate), np.float32(correction), np.float32(eps), np.float32(kept)
         # The gradient holds only the live rows, in order. An idle row's is zero, but its momentum still moves it.
         row, next_gradient = 0, tensor.gradient
         while row < len(live):  # Runs of rows that are all live or all idle.
@@ -77,10 +78,23 @@ def _update(
 
 
 @vectorised
-def polyak(tensors: np.ndarray, tau: np.float32) -> None:
-    """Move the target network by ``tau`` of the way to the online one."""
+def add_leads(tensors: np.ndarray) -> None:
+    """Make the online weights the latest ones: the mean, which the model holds, plus the lead."""
     for index in range(len(tensors)):
-        size = tensors[index].rows * tensors[index].width
-        online, target = floats(tensors[index].online, size), floats(tensors[index].target, size)
+        tensor, size = tensors[index], tensors[index].rows * tensors[index].width
+        online, mean, lead = floats(tensor.online, size), floats(tensor.acting, size), floats(tensor.lead, size)
         for i in range(size):
+            online[i] = mean[i] + lead[i]
+
+
+@vectorised
+def follow(tensors: np.ndarray, rate: np.float32, tau: np.float32) -> None:
+    """Move the mean by ``rate``, and the target network by ``tau``, of the way to the online weights."""
+    for index in range(len(tensors)):
+        tensor, size = tensors[index], tensors[index].rows * tensors[index].width
+        online, mean, lead = floats(tensor.online, size), floats(tensor.acting, size), floats(tensor.lead, size)
+        target = floats(tensor.target, size)
+        for i in range(size):
+            mean[i] += rate * (online[i] - mean[i])
+            lead[i] = online[i] - mean[i]
             target[i] = (ONE - tau) * target[i] + tau * online[i]

@@ -25,7 +25,7 @@ def backward(network: Network, n: int) -> None:
         elif layer.kind == RMS_NORM:
             _rms_norm(layer, tensors, floats(below.values, (layer.inputs, n)))
         elif layer.kind == DUELING:
-            _dueling(floats(layer.delta, (layer.outputs, n)), floats(below.delta, (layer.inputs, n)))
+            _dueling(layer.option, floats(layer.delta, (layer.outputs, n)), floats(below.delta, (layer.inputs, n)))
         else:
             delta, slopes = floats(layer.delta, layer.outputs * n), floats(below.values, layer.outputs * n)
             for i in range(len(delta)):
@@ -113,7 +113,7 @@ def _rms_norm(layer: Any, tensors: np.ndarray, x: np.ndarray) -> None:
 
 
 @vectorised
-def _dueling(delta: np.ndarray, below: np.ndarray) -> None:
+def _dueling(gain: np.float32, delta: np.ndarray, below: np.ndarray) -> None:
     n_actions, n = delta.shape
     clear(below.ctypes.data, n)
     for action in range(n_actions):
@@ -121,7 +121,7 @@ def _dueling(delta: np.ndarray, below: np.ndarray) -> None:
             below[0, column] += delta[action, column]
     for action in range(n_actions):
         for column in range(n):
-            below[1 + action, column] = delta[action, column] - below[0, column] / np.float32(n_actions)
+            below[1 + action, column] = gain * (delta[action, column] - below[0, column] / np.float32(n_actions))
 
 
 @vectorised

@@ -44,7 +44,7 @@ class Engine(ABC):
     @cached_property
     def _fill_greedy(self) -> Any:
         rows = np.zeros(self._capacity, np.int64)
-        values = np.zeros((len(rows), *self.space.target.shape[1:]), np.float32)
+        values = np.zeros((len(rows), *self.space.online.shape[1:]), np.float32)
         item = self.space.network, rows, values
         return bind(kernels.fill_greedy, item, self._observations, rows, self._all_legal, what="the greedy action")
 
@@ -63,9 +63,10 @@ class Engine(ABC):
         self._parts, self._feed = parts_of(model.policy.observation_space), None
         self._rows = Rows(self._parts, self._observations)
         self._parameters = list(online.parameters())
-        self.space.network.tensors["online"] = [parameter.data_ptr() for parameter in self._parameters]
+        tensors = self.space.network.tensors
+        tensors["online"] = tensors["acting"] = [parameter.data_ptr() for parameter in self._parameters]
         if training:
-            self.space.network.tensors["target"] = [parameter.data_ptr() for parameter in target.parameters()]
+            tensors["target"] = [parameter.data_ptr() for parameter in target.parameters()]
             self._point_at_adam(model.policy.optimizer)
         self.acting = watch_acting(model, self.known)
         self._training = watch_training(model, self.known) if training else None

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from sb3_contrib.qrdqn import policies as qrdqn_policies
 from sb3_contrib.qrdqn import qrdqn
 from stable_baselines3.dqn import policies as dqn_policies
@@ -64,20 +65,29 @@ class ScoutEngine(Engine):
         ScoutLearner,
         (policies.ScoutPolicy, policies.CnnPolicy, policies.MultiInputPolicy),
         policies.ScoutNetwork,
-        (Mirror(policies.ScoutPolicy, *_POLICY), Mirror(policies.ScoutNetwork, "forward"), Mirror(Scaling, "forward")),
+        (
+            Mirror(policies.ScoutPolicy, *_POLICY),
+            Mirror(policies.ScoutNetwork, "forward"),
+            Mirror(Scaling, "forward"),
+            Mirror(ScoutLearner, "update"),
+        ),
     )
     learner: ScoutLearner
 
     def attach(self, *, training: bool) -> None:
         super().attach(training=training)
-        self._factors = self.learner.agent.policy.scaling.factors.numpy()
-        if self.layout.recipe.standardize:
-            self.space.network.layers["spare"][0] = self._factors.ctypes.data
-
-    @cached_property
-    def _kernel(self) -> Any:
-        item = self.space, self.layout.recipe, self.learner.weighting
-        return bind(kernels.scout_update, item, 0.0, 0.0, *STEP_ARGUMENTS, what=_WHAT)
+        policy, network = self.learner.agent.policy, self.space.network
+        self._leads = self.learner.average.leads_of(policy.q_net)
+        network.tensors["lead"] = [lead.data_ptr() for lead in self._leads]
+        network.tensors["online"] = network.tensors["copy"]  # The latest weights are made there for each update.
+        if policy.recipe.standardize:
+            network.layers["spare"][0] = policy.scaling.factors.data_ptr()
+        if training:
+            rows = tuple(np.zeros((3, self.layout.batch_size)))
+            item = self.space, policy.recipe, self.learner.limit, policy.scaling.factors.numpy(), rows
+            self._kernel = bind(kernels.scout_update, item, 0, 0.0, 0.0, *STEP_ARGUMENTS, what=_WHAT)
 
     def update(self, *arguments: Any) -> float:
-        return self._kernel(self.learner.tau(), self._factors[-1], *arguments)
+        return self._kernel(
+            self.learner.agent._n_updates, self.learner.averaging_rate(), self.learner.tau(), *arguments
+        )

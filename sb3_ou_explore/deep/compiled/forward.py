@@ -9,8 +9,8 @@ from sb3_ou_explore.deep.compiled.memory import DUELING, LINEAR, LOOKUP, ONE, RM
 from sb3_ou_explore.deep.replay.sampling import clipped
 from sb3_ou_explore.jit import vectorised
 
-# Not Python's bools, for each of which numba would compile the whole pass again.
-ONLINE, TARGET = np.False_, np.True_
+# Which weights a pass uses. Not Python's ints, for each of which numba would compile the whole pass again.
+ONLINE, TARGET, ACTING = np.arange(3)
 
 
 @vectorised
@@ -25,11 +25,11 @@ def _encode(network: Network, observations: np.ndarray, rows: np.ndarray) -> Non
         numbers += network.classes[i] == 0
     if numbers < width:
         clear(layer.values, features.size)
-    factors, start, number = floats(layer.spare, (2, numbers)), 0, 0
+    factors, start, number = floats(layer.spare, 2 * numbers + 1), 0, 0
     for i in range(width):
         classes = network.classes[i]
         if classes == 0:  # With no branch in it, this loop is quick enough for thousands of numbers.
-            shift, gain, clip = factors[0, number], factors[1, number], layer.option
+            shift, gain, clip = factors[number], factors[numbers + number], factors[2 * numbers]
             place = width + i if sparse else start
             for column in range(len(rows)):
                 features[place, column] = clipped((observations[np.uint64(rows[column]), i] - shift) * gain, clip)
@@ -102,7 +102,7 @@ def _rms_norm(layer: Any, gains: int, x: np.ndarray, out: np.ndarray) -> None:
 
 
 @vectorised
-def _dueling(x: np.ndarray, out: np.ndarray) -> None:
+def _dueling(gain: np.float32, x: np.ndarray, out: np.ndarray) -> None:
     """The last row holds the mean until its own turn. Rows are walked along, as they lie in memory."""
     (n_actions, n), mean = out.shape, out[len(out) - 1]
     clear(mean.ctypes.data, n)
@@ -113,35 +113,32 @@ def _dueling(x: np.ndarray, out: np.ndarray) -> None:
         mean[column] /= np.float32(n_actions)
     for action in range(n_actions):
         for column in range(n):
-            out[action, column] = x[0, column] + (x[1 + action, column] - mean[column])
+            out[action, column] = x[0, column] + gain * (x[1 + action, column] - mean[column])
 
 
 @vectorised
-def _address(tensors: np.ndarray, index: int, target: np.bool_) -> int:
-    return 0 if index < 0 else tensors[index].target if target else tensors[index].online
+def _address(tensors: np.ndarray, index: int, which: np.int64) -> int:
+    if index < 0:
+        return 0
+    tensor = tensors[index]
+    return tensor.target if which == TARGET else tensor.acting if which == ACTING else tensor.online
 
 
 @vectorised
-def forward(network: Network, target: np.bool_, observations: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """Pass these ``rows`` of the observations through the target or the online network, filling each layer's values.
+def forward(network: Network, which: np.int64, observations: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """Pass these ``rows`` of the observations through the network with ``which`` weights, filling each layer's values.
 
     The outputs also go to the same rows of ``out``, which is (batch, quantiles, actions).
     """
     _encode(network, observations, rows)
-    forward_again(network, target, rows, out)
-
-
-@vectorised
-def forward_again(network: Network, target: np.bool_, rows: np.ndarray, out: np.ndarray) -> None:
-    """Likewise for the observations of the last pass, which the input layer still holds."""
     layers, tensors, n = network.layers, network.tensors, len(rows)
     for index in range(1, len(layers)):
         layer, below = layers[index], layers[index - 1]
         x, y = floats(below.values, (layer.inputs, n)), floats(layer.values, (layer.outputs, n))
-        weights = _address(tensors, layer.weight, target)
+        weights = _address(tensors, layer.weight, which)
         if layer.kind in (LINEAR, LOOKUP):
             weight = floats(weights, (layer.outputs, layer.inputs))
-            bias = floats(_address(tensors, layer.weight + 1, target), layer.outputs)
+            bias = floats(_address(tensors, layer.weight + 1, which), layer.outputs)
             if layer.kind == LINEAR:
                 _linear(weight, x, bias, y)
             else:
@@ -149,7 +146,7 @@ def forward_again(network: Network, target: np.bool_, rows: np.ndarray, out: np.
         elif layer.kind == RMS_NORM:
             _rms_norm(layer, weights, x, y)
         elif layer.kind == DUELING:
-            _dueling(x, y)
+            _dueling(layer.option, x, y)
         else:
             activate(layer.kind, layer.option, floats(below.values, x.size), floats(layer.values, x.size))
     last = layers[len(layers) - 1]

@@ -1,17 +1,17 @@
 """The entry points: greedy actions, and a gradient step for each kind of target."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from sb3_ou_explore.deep.compiled.adam import adam_step, clip_factor, polyak
+from sb3_ou_explore.deep.compiled.adam import adam_step, add_leads, clip_factor, follow
 from sb3_ou_explore.deep.compiled.backward import backward, publish_gradient
-from sb3_ou_explore.deep.compiled.forward import ONLINE, TARGET, forward, forward_again
+from sb3_ou_explore.deep.compiled.forward import ACTING, ONLINE, TARGET, forward
 from sb3_ou_explore.deep.compiled.losses import huber_loss, quantile_huber_loss
 from sb3_ou_explore.deep.compiled.memo import forget_if_changed, recall, remember
-from sb3_ou_explore.deep.compiled.memory import LINEAR, ONE, Network, clear, floats
-from sb3_ou_explore.deep.learners.targets import advantage_learning, best_action, q_learning
-from sb3_ou_explore.deep.learners.weighting import weigh
+from sb3_ou_explore.deep.compiled.memory import ONE, Network, clear, floats
+from sb3_ou_explore.deep.learners.targets import best_action, best_values, mark_off_policy, q_learning, relative_errors
 from sb3_ou_explore.exploration.rule import GREEDY
 from sb3_ou_explore.jit import vectorised
 
@@ -23,7 +23,7 @@ def fill_greedy(held: Any, observations: np.ndarray, actions: np.ndarray, legal:
         if actions[env] == GREEDY:
             rows[n] = env
             n += 1
-    forward(network, ONLINE, observations, rows[:n], values)
+    forward(network, ACTING, observations, rows[:n], values)
     for column in range(n):
         env = rows[column]
         actions[env] = best_action(values[env], legal[env])
@@ -48,39 +48,46 @@ def dqn_update(held: Any, first: bool, last: bool, max_norm: float, adam: tuple[
     if by_quantiles:
         loss = quantile_huber_loss(outputs, batch.actions, space.targets, delta)
     else:
-        loss = huber_loss(outputs, batch.actions, space.targets, ONE, delta)
-    _descend(network, n, max_norm, adam, last)
+        loss = huber_loss(outputs, batch.actions, space.targets, delta)
+    _descend(network, n, max_norm, adam, 0.0, last)
     return loss
 
 
 def scout_update(
-    held: Any, tau: float, reward_scale: float, first: bool, last: bool, max_norm: float, adam: tuple[float, ...]
+    held: Any,
+    n_updates: int,
+    rate: float,
+    tau: float,
+    first: bool,
+    last: bool,
+    max_norm: float,
+    adam: tuple[float, ...],
 ) -> float:
-    """Likewise ScoutDQN's, after which the target network moves by ``tau``."""
-    space, recipe, weighting = held.item
-    network, batch, rows, n = space.network, space.batch, space.rows, len(space.rows)
-    forward(network, ONLINE, space.next_observations, rows, space.next_online)
-    forward_again(network, TARGET, rows, space.next_target)
-    forward(network, TARGET, space.observations, rows, space.target)
-    forward_again(network, ONLINE, rows, space.online)  # Last, as the backward pass needs its values.
-    advantage_learning(batch, space.next_online, space.next_target, space.target, recipe, reward_scale, space.targets)
-    weigh(weighting, _last_hidden(network, n), space.online, batch.actions, space.targets)
-    outputs, delta = _start_gradient(network, n)
-    loss = huber_loss(outputs, batch.actions, space.targets, np.float32(np.inf), delta)  # The squared error.
-    _descend(network, n, max_norm, adam, last)
-    if tau:
-        polyak(network.tensors, np.float32(tau))
+    """Likewise ``ScoutLearner.update``. The mean of the weights then moves by ``rate``, and the target by ``tau``."""
+    space, recipe, limit, factors, (values, bootstraps, errors) = held.item
+    network, batch, n, unit, knee = space.network, space.batch, len(space.rows), float(factors[-2]), float(factors[-1])
+    add_leads(network.tensors)
+    forward(network, TARGET, space.next_observations, space.rows, space.next_target)
+    forward(network, ONLINE, space.observations, space.rows, space.online)
+    # The head's expansion keeps the order of the actions, so only the chosen outputs need it.
+    best_values(space.next_target, batch.next_legal, bootstraps)
+    for row in range(n):
+        values[row] = _expand(space.online[row, 0, batch.actions[row]], unit, knee)
+        bootstraps[row] = _expand(bootstraps[row], unit, knee)
+    relative_errors(batch, values, bootstraps, unit, knee, recipe.loop_discount, limit, errors)
+    mark_off_policy(batch, space.online, errors, n_updates)
+    delta, loss = _start_gradient(network, n)[1], 0.0
+    for row in range(n):
+        delta[batch.actions[row], row] = -errors[row] / n  # The expansion's slope is the error's divisor.
+        loss += 0.5 * errors[row] ** 2 / n
+    _descend(network, n, max_norm, adam, recipe.weight_decay, last)
+    follow(network.tensors, np.float32(rate), np.float32(tau))
     return loss
 
 
 @vectorised
-def _last_hidden(network: Network, n: int) -> np.ndarray:
-    """What the last linear layer was given in the last pass; no units if that is the observation."""
-    below = 0
-    for index in range(2, len(network.layers)):
-        if network.layers[index].kind == LINEAR:
-            below = index - 1
-    return floats(network.layers[below].values, (network.layers[below].outputs if below else 0, n))
+def _expand(output: float, unit: float, knee: float) -> float:
+    return unit * (knee * math.sinh(output / knee) if output < 0 else output)
 
 
 @vectorised
@@ -92,10 +99,10 @@ def _start_gradient(network: Network, n: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @vectorised
-def _descend(network: Network, n: int, max_norm: float, adam: tuple[float, ...], publish: bool) -> None:
+def _descend(network: Network, n: int, max_norm: float, adam: tuple[float, ...], decay: float, publish: bool) -> None:
     """An infinite ``max_norm`` means no clipping."""
     backward(network, n)
     factor = ONE if max_norm == np.inf else clip_factor(network.tensors, max_norm)
-    adam_step(network.tensors, factor, adam)
+    adam_step(network.tensors, factor, adam, decay)
     if publish:
         publish_gradient(network.tensors, factor)

@@ -1,6 +1,5 @@
 """A torch MLP as a list of layers that the kernels know."""
 
-import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -27,7 +26,7 @@ KINDS: dict[type, tuple[int, str]] = {
     nn.GELU: (memory.GELU, ""),
     nn.RMSNorm: (memory.RMS_NORM, "eps"),
     PlainRMSNorm: (memory.RMS_NORM, "eps"),
-    Dueling: (memory.DUELING, ""),
+    Dueling: (memory.DUELING, "gain"),
 }
 #: The first layer looks its weights up if observations have this many times more features than numbers.
 LOOKUP_RATIO = 32
@@ -101,9 +100,8 @@ def layout_of(model: Any, known: Known, batch_size: int) -> Layout:
     first, *rest = layer_list(known.modules(online), features)
     if features >= LOOKUP_RATIO * len(classes):
         first = first._replace(kind=memory.LOOKUP)
-    clip = recipe.clip if recipe and recipe.standardize else math.inf
     return Layout(
-        layers=(Layer(memory.INPUT, len(classes), features, clip, ()), first, *rest),
+        layers=(Layer(memory.INPUT, len(classes), features, 0.0, ()), first, *rest),
         classes=classes,
         gains=tuple(gain for part in gains for gain in part),
         n_actions=int(model.action_space.n),

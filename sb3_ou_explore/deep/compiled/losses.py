@@ -7,20 +7,18 @@ from sb3_ou_explore.jit import jitable, vectorised
 
 
 @jitable
-def huber(error: np.float32, threshold: np.float32) -> tuple[np.float32, np.float32]:
-    """The Huber loss and its slope. With an infinite threshold it is half the squared error."""
-    slope = threshold if error > threshold else -threshold if error < -threshold else error
+def huber(error: np.float32) -> tuple[np.float32, np.float32]:
+    """The Huber loss and its slope."""
+    slope = ONE if error > ONE else -ONE if error < -ONE else error
     return slope * (error - HALF * slope), slope
 
 
 @vectorised
-def huber_loss(
-    outputs: np.ndarray, actions: np.ndarray, targets: np.ndarray, threshold: np.float32, delta: np.ndarray
-) -> float:
+def huber_loss(outputs: np.ndarray, actions: np.ndarray, targets: np.ndarray, delta: np.ndarray) -> float:
     """DQN's mean loss. The gradient at the actions taken goes to ``delta``, (units, batch) like ``outputs``."""
     n, total = len(actions), 0.0
     for row in range(n):
-        loss, slope = huber(outputs[actions[row], row] - targets[row, 0], threshold)
+        loss, slope = huber(outputs[actions[row], row] - targets[row, 0])
         delta[actions[row], row] = slope / np.float32(n)
         total += loss  # type: ignore[assignment]
     return total / n
@@ -36,7 +34,7 @@ def quantile_huber_loss(outputs: np.ndarray, actions: np.ndarray, targets: np.nd
             tau, value, gradient, subtotal = np.float32((i + 0.5) / n_quantiles), outputs[unit, row], ZERO, ZERO
             for j in range(n_quantiles):
                 error = value - targets[row, j]
-                loss, slope = huber(error, ONE)
+                loss, slope = huber(error)
                 weight = ONE - tau if error > ZERO else tau
                 subtotal += weight * loss
                 gradient += weight * slope

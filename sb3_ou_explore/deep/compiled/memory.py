@@ -25,16 +25,22 @@ LAYER = np.dtype(
         ("weight", np.int64),  # The row of its weight among the tensors, or -1. A bias has the next row.
         ("values", np.int64),  # The address of its outputs.
         ("delta", np.int64),  # The address of the loss's gradient at its outputs.
-        ("spare", np.int64),  # The address of scratch space; for the INPUT, of each number's shift and gain.
-        ("option", np.float32),  # LeakyReLU's slope, ELU's alpha, RMSNorm's eps, or the INPUT's clip.
+        ("spare", np.int64),  # The address of scratch space; for the INPUT, of the shifts, the gains and the clip.
+        ("option", np.float32),  # LeakyReLU's slope, ELU's alpha, RMSNorm's eps, or Dueling's gain.
     ],
     align=True,
 )
-#: A tensor's shape, then addresses: in both networks, of Adam's state, and of arrays of ours.
+#: A tensor's shape, then addresses: of its weights, of Adam's state, and of arrays of ours. The ``online`` weights
+#: learn. They are the ``acting`` ones, the model's own, unless those are a mean that they are ahead of by ``lead``.
 TENSOR = np.dtype(
     [
         (name, np.int64)
-        for name in ("rows", "width", "online", "target", "mean", "square", "step", "copy", "gradient", "live", "zeros")
+        for name in (
+            *("rows", "width"),
+            *("online", "target", "acting", "lead"),
+            *("mean", "square", "step"),
+            *("copy", "gradient", "live", "zeros"),
+        )
     ]
 )
 

@@ -1,7 +1,8 @@
 """Choosing between the kernels and torch: the kernels run for as long as the model meets their conditions."""
 
 import warnings
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -17,7 +18,7 @@ from sb3_ou_explore.deep.mirrored import base_change
 from sb3_ou_explore.deep.replay.replay import Replay
 from sb3_ou_explore.mirrors import Mirror
 
-#: A model that runs on torch asks again after this many calls to ``train`` whether it still has to.
+#: A model that runs on torch, or that nobody else can change, is looked at again after this many calls to ``train``.
 RECHECK_INTERVAL = 100
 
 
@@ -28,11 +29,13 @@ class Route:
         self._agent, self._learner, self._replay, self._engine_class = agent, learner, replay, engine_class
         self.engine: Engine | None = None
         self._recheck_in, self._has_warned = 0, False
+        #: For how many more calls to ``train`` the engine is taken to be current.
+        self._is_alone, self._unchecked = False, 0
         #: The untested releases against which one update has still to be compared, and those against which it failed.
         self._to_compare, self._differs_from = releases.untested(), ""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "engine": None, "_recheck_in": 0}
+        return {**vars(self), "engine": None, "_recheck_in": 0, "_is_alone": False, "_unchecked": 0}
 
     def obstacle(self) -> str | None:
         """Why the agent has to run on torch, and the mend."""
@@ -52,6 +55,7 @@ class Route:
 
     def attach(self, batch_size: int, *, training: bool) -> Engine | None:
         """Look at the agent afresh."""
+        self._unchecked = 0
         if obstacle := self.obstacle():
             self.engine, self._recheck_in = None, RECHECK_INTERVAL
             if isinstance(obstacle, Unchosen) and not self._has_warned:
@@ -66,7 +70,7 @@ class Route:
 
     def for_acting(self) -> Engine | None:
         engine = self.engine if self._agent.compiled else None
-        if engine is None or engine.acting.holds():
+        if engine is None or self._unchecked or engine.acting.holds():
             return engine
         return self.attach(self._agent.batch_size, training=False)
 
@@ -76,7 +80,11 @@ class Route:
         if self.engine is None and self._recheck_in:
             self._recheck_in -= 1
             return None
+        if self._unchecked:
+            self._unchecked -= 1
+            return self.engine
         if self.engine is not None and self.engine.can_train(batch_size):
+            self._unchecked = RECHECK_INTERVAL * self._is_alone
             return self.engine
         if self.attach(batch_size, training=True) and self._to_compare and not self._replay.drawer:
             self._compare_with_stock(batch_size)
@@ -93,11 +101,19 @@ class Route:
             self._differs_from = untested
         self.attach(batch_size, training=True)
 
-    def blas_threads(self) -> AbstractContextManager[Any]:
-        """Hold BLAS to at most torch's thread count, which is the setting that SB3's users know."""
-        if self.obstacle():
-            return nullcontext()
-        return _blas().limit(limits=min([th.get_num_threads(), *(pool["num_threads"] for pool in _blas().info())]))
+    @contextmanager
+    def learning(self, *, is_alone: bool) -> Iterator[None]:
+        """For a call to ``learn``. It holds BLAS to at most torch's thread count, the setting that SB3's users know.
+
+        :param is_alone: No callback or override runs that could change the model, so the checks for that can be rare.
+        """
+        threads = min([th.get_num_threads(), *(pool["num_threads"] for pool in _blas().info())])
+        with nullcontext() if self.obstacle() else _blas().limit(limits=threads):
+            try:
+                self._is_alone = is_alone
+                yield
+            finally:
+                self._is_alone, self._unchecked = False, 0
 
 
 @cache

@@ -19,10 +19,8 @@ class Workspace(NamedTuple):
     next_observations: np.ndarray
     #: 0, 1, 2… for the whole batch.
     rows: np.ndarray
-    #: Outputs of the two networks for the first observations and for the next ones.
+    #: Outputs of the online network for the first observations, and of the target network for the next ones.
     online: np.ndarray
-    target: np.ndarray
-    next_online: np.ndarray
     next_target: np.ndarray
     targets: np.ndarray
 
@@ -45,9 +43,7 @@ class Allocation:
             next_observations=_floats(size, width),
             rows=np.arange(size, dtype=np.int64),
             online=_floats(size, n_quantiles, n_actions),
-            next_online=_floats(size, n_quantiles, n_actions),
             next_target=_floats(size, n_quantiles, n_actions),
-            target=_floats(size, n_quantiles, n_actions),
             targets=_floats(size, n_quantiles),
         )
 
@@ -65,7 +61,7 @@ class Allocation:
                 deltas.reverse()
             spare, rows = live_weights, layer.outputs
             if layer.kind == INPUT:
-                spare = self._address(2 * len(layout.gains), (0.0,) * len(layout.gains) + layout.gains)
+                spare = self._address(2 * len(layout.gains) + 1, (0.0,) * len(layout.gains) + (*layout.gains, math.inf))
                 rows = layer.outputs if layout.layers[1].kind == LINEAR else 2 * layer.inputs
             elif layer.kind == RMS_NORM:
                 spare = self._address(2 * n)

@@ -60,7 +60,10 @@ class Learner(ABC):
         loss.backward()
         if self.agent.max_grad_norm is not None:
             th.nn.utils.clip_grad_norm_(policy.parameters(), self.agent.max_grad_norm)
-        policy.optimizer.step()
+        self.step()
+
+    def step(self) -> None:
+        self.agent.policy.optimizer.step()
 
     def get_arrays(self) -> dict[str, np.ndarray]:
         """What has to be saved besides the policy and its optimizer."""

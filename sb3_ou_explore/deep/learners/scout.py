@@ -1,77 +1,79 @@
-"""ScoutDQN's update."""
-
-from typing import Any
+"""ScoutDQN's update, from batch to loss."""
 
 import numpy as np
 import torch as th
 from stable_baselines3 import DQN
-from stable_baselines3.common.utils import polyak_update
-from torch import nn
-from torch.nn import functional
+from stable_baselines3.common.utils import get_parameters_by_name, polyak_update
 
-from sb3_ou_explore.deep.learners.learner import Learner, as_array
-from sb3_ou_explore.deep.learners.targets import advantage_learning
-from sb3_ou_explore.deep.learners.tracker import Tracker
-from sb3_ou_explore.deep.learners.weighting import new_weighting, weigh
+from sb3_ou_explore.deep.learners import targets
+from sb3_ou_explore.deep.learners.averaging import Average, averaging_rate
+from sb3_ou_explore.deep.learners.learner import Learner, Settings, as_array
+from sb3_ou_explore.deep.learners.rescaling import Rescaler
+from sb3_ou_explore.deep.networks.heads import compress
 from sb3_ou_explore.deep.replay.batch import Sample
 from sb3_ou_explore.jit import call
-from sb3_ou_explore.observations import parts_of
 
 
 class ScoutLearner(Learner):
+    """n-step Q-learning on the squared error, with weight decay and averaged weights."""
+
     algorithm, net = DQN, "q_net"
-    agent: Any
 
-    def __init__(self, agent: Any) -> None:
+    def __init__(self, agent: Settings) -> None:
         super().__init__(agent)
-        widths = agent.policy.net_arch if agent.policy.recipe.weigh_errors else []
-        self.weighting = new_weighting(widths[-1] if widths else 0)
-        self.tracker: Any = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "tracker": None}
+        self.average, self.rescaler = Average(), Rescaler()
+        #: The largest relative error that counts in full: one number, in an array so that kernels can move it.
+        self.limit = np.full(1, targets.LEAST_LIMIT)
 
     def update(self, sample: Sample) -> float:
         (online, target), batch, policy = self.networks(self.agent), sample.batch, self.agent.policy
-        scale = policy.scaling.reward_scale.item()
-        with th.no_grad():
-            passes = (online, sample.next_observations), (target, sample.next_observations), (target, sample[0])
-            arrays = [as_array(network(inputs)[:, None] / scale) for network, inputs in passes]
-        targets = np.empty((len(batch.actions), 1), np.float32)
-        call(advantage_learning, batch, *arrays, policy.recipe, scale, targets, what="the targets")
-        linear, seen = [layer for layer in online.q_net.modules() if isinstance(layer, nn.Linear)], []
-        with linear[-1].register_forward_pre_hook(lambda _, given: seen.append(given[0])):
-            values = online(sample.observations)[:, None] / scale
-        if len(linear) > 1:
-            call(weigh, self.weighting, as_array(seen[-1].T), as_array(values), batch.actions, targets)
-        actions = th.as_tensor(batch.actions, device=values.device)
-        taken = th.take_along_dim(values, actions.view(-1, 1, 1), dim=2).squeeze(2)
-        self.descend(loss := functional.huber_loss(taken, th.from_numpy(targets).to(taken), delta=np.inf))
-        if tau := self.tau():
-            polyak_update(online.parameters(), target.parameters(), tau)
-            polyak_update(self.agent.batch_norm_stats, self.agent.batch_norm_stats_target, 1.0)
+        unit, knee = policy.scaling.unit.item(), policy.scaling.knee.item()
+        bootstraps, errors = np.empty((2, len(batch.actions)))
+        with self.average.latest(online, self.averaging_rate()):
+            values = online(sample.observations)
+            taken = values.gather(1, th.as_tensor(batch.actions, device=values.device)[:, None]).squeeze(1)
+            with th.no_grad():
+                next_values = target(sample.next_observations)
+            call(targets.best_values, as_array(next_values[:, None]), batch.next_legal, bootstraps, what="the targets")
+            given = batch, as_array(taken).astype(float), bootstraps, unit, knee, policy.recipe.loop_discount
+            call(targets.relative_errors, *given, self.limit, errors)
+            call(
+                targets.mark_off_policy,
+                batch,
+                as_array(compress(values, unit, knee)[:, None]),
+                errors,
+                self.agent._n_updates,
+            )
+            # The loss is ½·error², in which only the value that was taken has a gradient.
+            change = (taken - taken.detach()) / th.hypot(taken.detach().clamp(max=0) / knee, taken.new_tensor(unit))
+            loss = 0.5 * (taken.new_tensor(errors) - change).square().mean()
+            self.descend(loss)
+            if tau := self.tau():
+                polyak_update(online.parameters(), target.parameters(), tau)
+                polyak_update(*(get_parameters_by_name(each, ["running_"]) for each in (online, target)), 1.0)  # type: ignore[call-arg,arg-type]
         return loss.item()
+
+    def step(self) -> None:
+        """Biases and the gains of the normalisation do not decay, which would only shrink the whole network."""
+        for group in self.agent.policy.optimizer.param_groups:
+            for weights in group["params"]:
+                if weights.grad is not None and weights.ndim > 1 and len(weights) > 1:
+                    weights.data *= 1 - group["lr"] * self.agent.policy.recipe.weight_decay
+        super().step()
 
     def tau(self) -> float:
         """How far the target network moves after the present update."""
         return 0.0 if (self.agent._n_updates + 1) % self.agent.target_update_interval else self.agent.tau
 
-    def start_tracking(self) -> None:
-        """If the buffer was loaded or filled by hand, and so holds what the scaling has not seen, start from that."""
-        agent = self.agent
-        scaling, recipe, buffer = agent.policy.scaling, agent.policy.recipe, agent.replay_buffer
-        lacks_numbers = scaling.width and not scaling.statistics.any()
-        if lacks_numbers or (not scaling.has_seen_reward and buffer.rewards[: buffer.size()].any()):
-            tracker = Tracker(scaling, self.weighting, recipe, buffer.n_envs)
-            for position in range(buffer.size()):
-                row = {part.key: part.of(buffer.observations)[position] for part in parts_of(agent.observation_space)}
-                observations = buffer._normalize_obs(row.get(None, row), agent._vec_normalize_env)
-                tracker.add(observations, buffer.rewards[position], buffer.dones[position], agent.gamma)
-        self.tracker = Tracker(scaling, self.weighting, recipe, agent.n_envs)
+    def averaging_rate(self) -> float:
+        return averaging_rate(self.agent._n_updates, self.agent.policy.recipe.averaging)
 
     def get_arrays(self) -> dict[str, np.ndarray]:
-        return {f"weighting_{name}": array for name, array in self.weighting._asdict().items()}
+        leads = {f"lead_{i}": as_array(lead) for i, lead in enumerate(self.average.leads_of(self.agent.policy.q_net))}
+        return leads | {"error_limit": self.limit}
 
     def set_arrays(self, arrays: dict[str, np.ndarray]) -> None:
-        for name, array in self.weighting._asdict().items():
-            array[:] = arrays.get(f"weighting_{name}", array)
+        self.limit[:] = arrays.get("error_limit", self.limit)
+        for i, lead in enumerate(self.average.leads_of(self.agent.policy.q_net)):
+            if f"lead_{i}" in arrays:
+                lead.copy_(th.from_numpy(arrays[f"lead_{i}"]))

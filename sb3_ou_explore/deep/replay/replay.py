@@ -9,7 +9,6 @@ from stable_baselines3.common.buffers import NStepReplayBuffer
 from stable_baselines3.common.utils import obs_as_tensor
 
 from sb3_ou_explore.deep.mirrored import adding_change
-from sb3_ou_explore.deep.observations import refuse_non_finite
 from sb3_ou_explore.deep.replay.batch import Batch, Sample, empty_batch
 from sb3_ou_explore.deep.replay.flags import add_flags, add_masks, clear_flags
 from sb3_ou_explore.deep.replay.sampling import Returns, Sampler
@@ -146,33 +145,6 @@ class Replay:
             before, after = (obs_as_tensor(each, policy.device) for each in sampler.observations())
             yield Sample(before, sampler.batch, after)
             sampler.keep_cuts()
-
-
-class ScoutReplay(Replay):
-    """ScoutDQN's: returns of up to ``n_steps`` that stop where the flags say, from finite numbers only."""
-
-    drawer, needs_finite = "ScoutDQN", True
-
-    def horizon(self) -> tuple[int, float]:
-        return self.agent.n_steps, self.agent.gamma
-
-    def returns(self) -> Returns:
-        recipe = self.agent.policy.recipe
-        return Returns(
-            masked=bool(self.agent.use_masking),
-            flagged=True,
-            cut=recipe.cut_returns,
-            refreshed=recipe.cut_returns and recipe.refresh_cuts,
-            stop_at_loops=recipe.loop_discount > 0,
-        )
-
-    def _take_in(self, buffer: Any, positions: np.ndarray) -> None:
-        for name in ("observations", "next_observations", "rewards"):
-            arrays = getattr(buffer, name)
-            for key, array in arrays.items() if isinstance(arrays, dict) else [(None, arrays)]:
-                if array.dtype.kind == "f":
-                    label = name if key is None else f"{name}[{key!r}]"
-                    refuse_non_finite(label, array[positions], "The replay buffer's position", positions)
 
 
 def _refuse_own_sampling(buffer: Any, who: str) -> None:

@@ -162,7 +162,7 @@ def _note_greedy(standing: Any, trial: Any, total: float, window: float) -> None
 @jitable
 def _has_slumped(contest: Contest, total: float, window: float) -> bool:
     standing, greedy, scout = contest.standing[0], contest.scores[GREEDY_SCORE], contest.scores[SCOUT_SCORE]
-    is_poor = total <= scout.mean + POOR * (greedy.mean - scout.mean)
+    is_poor = total <= scout.average + POOR * (greedy.average - scout.average)
     if is_poor and standing.leads:
         standing.surprise -= math.log(max(standing.poor_rate, LEAST_POOR_RATE))
     else:
@@ -184,4 +184,4 @@ def _leads(scores: Any, standing: Any) -> bool:
         return False
     is_no_luck = standing.has_matched_best and standing.best > pooled(scores)[0]
     margin = 0.0 if is_no_luck else CLEAR_LEAD * standard_error(scores)
-    return scores[GREEDY_SCORE].mean - scores[SCOUT_SCORE].mean > margin
+    return scores[GREEDY_SCORE].average - scores[SCOUT_SCORE].average > margin

@@ -9,7 +9,7 @@ from sb3_ou_explore.jit import fields, jitable
 FARTHEST = 6.0
 
 #: A player's fading count of trials, the mean and the variance of their returns, and their mean length.
-SCORE = fields(weight=float, mean=float, variance=float, steps=float)
+SCORE = fields(weight=float, average=float, variance=float, steps=float)
 GREEDY_SCORE, SCOUT_SCORE = range(2)
 
 
@@ -22,9 +22,9 @@ def both_have_played(scores: Any) -> bool:
 def pooled(scores: Any) -> tuple[float, float]:
     """The mean and the deviation of both players' returns together."""
     greedy, scout = scores[GREEDY_SCORE], scores[SCOUT_SCORE]
-    part, lead = greedy.weight / (greedy.weight + scout.weight), greedy.mean - scout.mean
+    part, lead = greedy.weight / (greedy.weight + scout.weight), greedy.average - scout.average
     variance = part * greedy.variance + (1 - part) * scout.variance + part * (1 - part) * lead * lead
-    return scout.mean + part * lead, math.sqrt(variance)
+    return scout.average + part * lead, math.sqrt(variance)
 
 
 @jitable
@@ -44,7 +44,7 @@ def add_return(scores: Any, player: int, total: float, steps: int, window: float
         scores[each].weight *= 1 - 1 / window
     score = scores[player]
     score.weight += 1
-    gap = total - score.mean
-    score.mean += gap / score.weight
-    score.variance += (gap * (total - score.mean) - score.variance) / score.weight
+    gap = total - score.average
+    score.average += gap / score.weight
+    score.variance += (gap * (total - score.average) - score.variance) / score.weight
     score.steps += (steps - score.steps) / score.weight

@@ -16,7 +16,7 @@ KNOWN_REWARDS = 4
 WINDOW, LEAST_NEW_RATE = 1000, 0.05
 
 #: ``values`` counts those that ``known`` has taken in. ``roughness`` is the mean square of a step's change in reward.
-MOMENTS = fields(values=np.int64, steps=np.int64, new_rate=float, mean=float, variance=float, roughness=float)
+MOMENTS = fields(values=np.int64, steps=np.int64, new_rate=float, average=float, variance=float, roughness=float)
 
 
 class Shaping(NamedTuple):
@@ -50,8 +50,8 @@ def note_change(shaping: Shaping, before: float, reward: float, is_new: bool) ->
     """Add the rewards of two steps in a row."""
     moments = shaping.moments[0]
     moments.steps += 1
-    window, gap = min(moments.steps, WINDOW), reward - moments.mean
+    window, gap = min(moments.steps, WINDOW), reward - moments.average
     moments.new_rate += (is_new - moments.new_rate) / WINDOW
-    moments.mean += gap / window
-    moments.variance += (gap * (reward - moments.mean) - moments.variance) / window
+    moments.average += gap / window
+    moments.variance += (gap * (reward - moments.average) - moments.variance) / window
     moments.roughness += ((reward - before) ** 2 - moments.roughness) / window

@@ -18,6 +18,7 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_ou_explore import OUDQN, ScoutDQN
+from sb3_ou_explore.deep.learners.targets import TOLERANT_UPDATES
 from sb3_ou_explore.deep.recipe import Recipe
 from sb3_ou_explore.deep.replay.batch import empty_batch
 from tests.helpers import Toy
@@ -54,7 +55,6 @@ def test_the_compiled_and_the_torch_update_agree(data):
     space = pick(spaces.Box(-2, 9, (4,)), spaces.Discrete(5), spaces.Discrete(80), spaces.MultiBinary(3), MIXED)
     truncate, wrapper = pick(True, False), pick(None, Masked)
     env = make_vec_env(lambda: toy(space, truncate=truncate), pick(1, 3), wrapper_class=wrapper)
-    is_shaped = pick(False, True)
     if isinstance(space, spaces.Box) and pick(False, True):
         env = VecNormalize(env, clip_obs=1.0)
     flags = [name for name, value in Recipe._field_defaults.items() if isinstance(value, bool)]
@@ -67,7 +67,7 @@ def test_the_compiled_and_the_torch_update_agree(data):
     }
     options = {"max_grad_norm": pick(10, 0.01, None), "target_update_interval": pick(1, 2), "buffer_size": pick(39, 99)}
     model = scout(env, policy_kwargs=policy, **options).learn(60)
-    model.env, model._learner.weighting.tally["shaping_rate"], model.replay_buffer.loops[::3] = None, is_shaped, True
+    model.env, model.replay_buffer.loops[::3] = None, True
     reference = copy.deepcopy(model)
     reference.compiled = False
     for each in (model, reference):
@@ -78,11 +78,8 @@ def test_the_compiled_and_the_torch_update_agree(data):
     assert model.logger.name_to_value["train/loss"] == pytest.approx(reference.logger.name_to_value["train/loss"], 1e-4)
     th.testing.assert_close(model.policy.state_dict(), reference.policy.state_dict(), rtol=1e-5, atol=3e-6)
     np.testing.assert_array_equal(model.replay_buffer.off_policy, reference.replay_buffer.off_policy)
-    np.testing.assert_allclose(
-        model._learner.weighting.readout, reference._learner.weighting.readout, rtol=1e-3, atol=1e-6
-    )
-    weighs = is_shaped and model.policy.recipe.weigh_errors and policy["net_arch"]
-    assert model._learner.weighting.readout.any() == bool(weighs)
+    th.testing.assert_close(model._learner.average.leads, reference._learner.average.leads, rtol=1e-3, atol=3e-6)
+    assert model._learner.limit == reference._learner.limit
     for ours, theirs in zip(model.q_net.parameters(), reference.q_net.parameters(), strict=True):
         th.testing.assert_close(ours.grad, theirs.grad, rtol=1e-4, atol=1e-4 * theirs.grad.abs().max().item() + 1e-9)
 
@@ -117,16 +114,17 @@ def test_the_update_says_afresh_which_actions_are_off_policy(compiled):
     assert buffer.off_policy[:40].all()
     for network in (model.q_net, model.q_net_target):
         list(network.parameters())[-1].data[-1] = 1
+    model._n_updates = TOLERANT_UPDATES
     model.train(2, 256)
     np.testing.assert_array_equal(buffer.off_policy[:40], buffer.actions[:40, 0] != 2)
 
 
 def test_the_scaling_takes_in_a_first_reward_that_was_added_by_hand():
     model = scout(toy(reward=lambda _: 0.0)).learn(40)
-    assert model.policy.scaling.reward_scale == 1
+    assert model.policy.scaling.unit == 1
     observation, one = np.zeros((1, 3)), np.ones(1)
     model.replay_buffer.add(observation, observation, one, 7 * one, one, [{}])
-    assert model.learn(5, reset_num_timesteps=False).policy.scaling.reward_scale == 7
+    assert model.learn(5, reset_num_timesteps=False).policy.scaling.unit == 7
 
 
 def test_a_callback_may_put_in_another_buffer():
@@ -141,12 +139,12 @@ def test_a_callback_may_put_in_another_buffer():
 def test_the_scaling_is_that_of_all_the_data():
     seen = []
     model = scout(make_vec_env(lambda: toy(MIXED, length=30, reward=lambda _: -3.0), 2), gamma=1, learning_starts=999)
-    model.learn(100, lambda names, _: seen.extend(names["new_obs"]["speed"]) or True)
+    model.learn(100, lambda names, _: seen.extend(names["self"]._last_obs["speed"]) or True).train(1, 8)
     recipe, scaling = model.policy.recipe, model.policy.scaling
     spread = np.maximum(np.std(seen, axis=0), recipe.range_share * np.ptp(seen, axis=0))
     scaled = scaling({"job": th.zeros(100), "speed": th.tensor(np.array(seen))})["speed"]
     np.testing.assert_allclose(scaled, (seen - np.mean(seen, axis=0)) / spread, atol=1e-5)
-    assert scaling.reward_scale == pytest.approx(max(3, recipe.return_share * 90))
+    assert scaling.unit == pytest.approx(0.2 * 50 * 3)  # An end in 50 steps.
 
 
 @pytest.mark.parametrize("gain, offset, prize", [(1024, 0, 2**-30), (2**-30, 0, 1024), (1, 4096, 1)])
@@ -222,7 +220,7 @@ class OwnBuffer(ReplayBuffer):
         (toy(), {"policy": DQN.policy_aliases["MlpPolicy"]}, "takes a ScoutPolicy"),
         (toy(), {"n_steps": 0}, "n_steps=0"),
         (toy(), {"gamma": 1.5}, "gamma=1.5"),
-        (toy(), {"policy_kwargs": {"recipe": {"duelling": False}}}, "did you mean 'dueling'"),
+        (toy(), {"policy_kwargs": {"recipe": {"rms": False}}}, "the valid names are rms_norm"),
     ],
 )
 def test_what_it_cannot_do_is_refused_by_name(env, kwargs, message):
@@ -256,16 +254,16 @@ def test_a_users_extractor_gets_whole_numbers_as_they_are(dtype, is_scaled):
     class Own(FlattenExtractor):
         pass
 
-    model = scout(toy(spaces.Box(10, 19, (2,), dtype)), policy_kwargs={"features_extractor_class": Own}).learn(20)
+    model = scout(toy(spaces.Box(10, 19, (2,), dtype)), policy_kwargs={"features_extractor_class": Own}).learn(21)
     assert (model.policy.scaling(th.tensor([[12, 17]])).tolist() != [[12, 17]]) == is_scaled
 
 
 def test_a_resumed_run_is_the_unbroken_one(tmp_path):
     class Plain(ScoutDQN):
-        recipe = Recipe(dueling=False)
+        recipe = Recipe(rms_norm=False)
 
     model = Plain("MlpPolicy", toy(), learning_starts=20, buffer_size=99, exploration="ou", reward_noise=1, seed=0)
-    assert model.learn(90)._learner.weighting.readout.any()
+    assert model.learn(90)._learner.average.leads[0].any()
     model.save(tmp_path / "model")
     model.save_replay_buffer(tmp_path / "buffer")
     loaded = ScoutDQN.load(tmp_path / "model", copy.deepcopy(model.env), force_reset=False)
@@ -273,7 +271,7 @@ def test_a_resumed_run_is_the_unbroken_one(tmp_path):
     for each in (model, loaded):
         np.random.seed(0)
         each.learn(30, reset_num_timesteps=False)
-    assert not loaded.policy.recipe.dueling
+    assert not loaded.policy.recipe.rms_norm
     assert loaded._progress.coverage.cells == model._progress.coverage.cells > 80
     th.testing.assert_close(loaded.policy.state_dict(), model.policy.state_dict(), rtol=0, atol=0)
     with pytest.raises(ValueError, match="load a model with the class that saved it"):
@@ -285,7 +283,8 @@ def test_a_fresh_model_takes_its_scaling_from_a_loaded_buffer(tmp_path):
     stock.save_replay_buffer(tmp_path / "buffer")
     model = scout(toy())
     model.load_replay_buffer(tmp_path / "buffer")
-    assert model.policy.scaling.reward_scale == 500
+    model.learn(0).train(1, 8)
+    assert model.policy.scaling.unit == pytest.approx(0.2 * 500 * 40 / 6)  # Six ends in 40 steps.
     stock.replay_buffer.rewards[7] = np.nan
     stock.save_replay_buffer(tmp_path / "buffer")
     with pytest.raises(ValueError, match="position 7"):
@@ -324,10 +323,10 @@ def test_the_policy_exports_with_its_scaling(space, tmp_path):
 
 
 def test_load_takes_the_policy_kwargs_that_the_model_was_made_with_and_no_others(tmp_path):
-    made_with = {"net_arch": [5], "recipe": {"dueling": False}}
+    made_with = {"net_arch": [5], "recipe": {"rms_norm": False}}
     scout(toy(), policy_kwargs=made_with).save(tmp_path / "model")
     assert ScoutDQN.load(tmp_path / "model", policy_kwargs=made_with).policy.net_arch == [5]
-    for change in ({"net_arch": [6]}, {"recipe": {"dueling": True}}):
+    for change in ({"net_arch": [6]}, {"recipe": {"rms_norm": True}}):
         with pytest.raises(ValueError, match="differ from the saved"):
             ScoutDQN.load(tmp_path / "model", policy_kwargs=made_with | change)
 
@@ -337,7 +336,7 @@ def test_it_resumes_on_another_number_of_envs_with_its_scout_but_not_its_buffer(
     model.save(tmp_path / "model")
     model.save_replay_buffer(tmp_path / "buffer")
     loaded = ScoutDQN.load(tmp_path / "model", make_vec_env(toy, 2)).learn(20, reset_num_timesteps=False)
-    assert loaded._collector.explorer.scout.graph.tries.sum() == loaded.policy.scaling.statistics[0, 0] == 80
+    assert loaded._collector.explorer.scout.graph.tries.sum() == 80
     loaded.load_replay_buffer(tmp_path / "buffer")
     with pytest.raises(ValueError, match="made for 3 envs, and the model has 2"):
         loaded.learn(2, reset_num_timesteps=False)

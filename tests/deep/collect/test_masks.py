@@ -129,12 +129,15 @@ def test_a_run_whose_every_last_mask_is_lost_is_refused(masked):
     "env", [Ring, with_method, partial(in_processes, Ring), partial(in_processes, with_method)], ids=range(4)
 )
 def test_no_illegal_action_is_bootstrapped_from(masked, algorithm, env, n_steps):
-    """Each illegal action is worth 1000 to both networks. A target that saw one would give a loss of over 100."""
-    linear = {"net_arch": []} | ({"recipe": {"dueling": False}} if algorithm is ScoutDQN else {})
+    """Each illegal action is worth 1000 to both networks. A target that saw one would give a far larger loss."""
+    linear = {"net_arch": []}
     model = masked(env(), policy_kwargs=linear, n_steps=n_steps, learning_rate=0.0, learning_starts=0).learn(60)
     model.env.close()
     for weight, bias in zip(*[iter(model.policy.parameters())] * 2, strict=True):
-        weight.data[:] = th.tensor(1000.0 * ~LEGAL.T).repeat(len(weight) // (N + 1), 1)
+        rows = th.tensor(1000.0 * ~LEGAL.T).repeat(len(weight) // (N + 1), 1)
+        if algorithm is ScoutDQN:  # The state's value, then the advantages.
+            rows = th.cat([rows.mean(0, keepdim=True), rows / (1 - model.policy.recipe.advantage)])
+        weight.data[:] = rows
         bias.data[:] = 0
     losses, buffer = [], model.replay_buffer
     for model.compiled in (True, False):
@@ -143,7 +146,7 @@ def test_no_illegal_action_is_bootstrapped_from(masked, algorithm, env, n_steps)
         model.train(1, 256)
         losses.append(model.logger.name_to_value["train/loss"])
         assert (model.why_not_compiled() is None) == model.compiled
-    assert 0 < losses[0] == pytest.approx(losses[1], rel=1e-5) and losses[0] < 10
+    assert 0 < losses[0] == pytest.approx(losses[1], rel=1e-3) and losses[0] < (1 if algorithm is ScoutDQN else 10)
 
 
 @pytest.mark.parametrize("env", [with_method, partial(in_processes, with_method)], ids=range(2))

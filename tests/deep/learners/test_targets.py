@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from sb3_ou_explore.deep.learners.targets import advantage_learning, q_learning
-from sb3_ou_explore.deep.recipe import Recipe
+from sb3_ou_explore.deep.learners.targets import best_values, mark_off_policy, q_learning, relative_errors
 from sb3_ou_explore.deep.replay.batch import empty_batch
 
 
@@ -22,29 +21,46 @@ def test_q_learning_takes_the_quantiles_of_the_best_legal_mean(next_legal, expec
     assert out.tolist() == [expected]
 
 
+@pytest.mark.parametrize("legal, expected", [((1, 1, 1), 9), ((1, 1, 0), 6), ((0, 0, 0), 0)])
+def test_the_best_legal_value(legal, expected):
+    best_values(np.array([[[6, -4, 9]]], np.float32), np.array([legal], bool), out := np.ones(1))
+    assert out[0] == expected
+
+
+def error(value, bootstrap, limit=None, loops=False):
+    batch, out, limit = one_step(), np.zeros(1), np.full(1, 99.0) if limit is None else limit
+    batch.loops[:] = loops
+    relative_errors(batch, np.full(1, value), np.full(1, bootstrap), 3.0, 1.0, 0.25, limit, out)
+    return out[0]
+
+
+@pytest.mark.parametrize("value, expected", [(4, (4 + 0.5 * 8 - 4) / 3), (-4, (4 + 0.5 * 8 + 4) / 5)])
+def test_an_error_is_relative_to_the_unit_and_to_a_negative_value(value, expected):
+    assert error(value, 8) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("bootstrap, expected", [(8, 4 + 0.5 * 0.75 * 8), (-10, 4 + 0.5 * -10)])
+def test_closing_a_loop_never_gains(bootstrap, expected):
+    assert error(0, bootstrap, loops=True) == pytest.approx(expected / 3)
+
+
+def test_a_huge_error_is_cut_at_first_and_counts_in_full_if_it_keeps_coming():
+    limit = np.full(1, 3.0)
+    errors = [error(0, 5992, limit) for _ in range(400)]
+    assert (errors[0], errors[-1]) == (3, 1000)
+
+
 @pytest.mark.parametrize(
-    "masks, recipe, expected",
+    "gap, mean_error, n_updates, is_cut",
     [
-        ({}, Recipe(advantage=0.5), 4 / 2 + 0.5 * min(3, 6) - 0.5 * (7 - 1)),
-        ({}, Recipe(advantage=0, double=False), 4 / 2 + 0.5 * 9),
-        (
-            {"legal": (1, 1, 0), "next_legal": (0, 1, 1)},
-            Recipe(advantage=0.5),
-            4 / 2 + 0.5 * min(2, -4) - 0.5 * (2 - 1),
-        ),
+        (0.01, 0.02, 0, False),
+        (0.03, 0.02, 0, True),
+        (0.01, 0.02, 10**6, True),
+        (0, 0.5, 0, True),
+        (0, 0.5, 10**6, False),
     ],
 )
-def test_advantage_learning(masks, recipe, expected):
-    next_online, next_target, target = np.array([[3, 2, 1], [6, -4, 9], [2, 1, 7]], np.float32)[:, None, None]
-    out, batch = np.zeros((1, 1)), one_step(**masks)
-    advantage_learning(batch, next_online, next_target, target, recipe, 2.0, out)
-    assert out[0, 0] == expected
-    assert batch.off_policy[0]
-
-
-@pytest.mark.parametrize("value, expected", [(8, 4 + 0.5 * 0.75 * 8), (-8, 4 + 0.5 * -8)])
-def test_closing_a_loop_never_gains(value, expected):
-    out, batch, outputs = np.zeros((1, 1)), one_step(), np.full((1, 1, 3), value, np.float32)
-    batch.loops[:] = True
-    advantage_learning(batch, outputs, outputs, outputs, Recipe(loop_discount=0.25), 1.0, out)
-    assert out[0, 0] == expected
+def test_which_gaps_cut_a_return(gap, mean_error, n_updates, is_cut):
+    batch = one_step(legal=(0, 1, 1))
+    mark_off_policy(batch, np.array([[[9, 1, 1 + gap]]], np.float32), np.full(1, -mean_error), n_updates)
+    assert batch.off_policy[0] == is_cut
