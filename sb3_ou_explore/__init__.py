@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from sb3_ou_explore.wrappers.reward_noise import RewardNoise as RewardNoise
     from sb3_ou_explore.wrappers.vec_reward_noise import VecRewardNoise as VecRewardNoise
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # Each name loads on first use: torch takes a second to import, and only the deep agents need it.
 _HOMES = {
