@@ -8,9 +8,11 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch as th
 from minigrid.wrappers import ImgObsWrapper
 
 from sb3_ou_explore import OUDQN, OUQRDQN, UCBQ, QLearning, ScoutDQN
+from sb3_ou_explore.deep.policies import ScoutPolicy
 from sb3_ou_explore.studies import api
 from sb3_ou_explore.studies.report import tables
 from sb3_ou_explore.studies.report.results import Results
@@ -128,3 +130,38 @@ def test_results_open_and_give_the_same_runs(tmp_path):
     before = (results.folder / "runs.csv").read_text()
     tables.write_tables(results)
     assert (results.folder / "runs.csv").read_text() == before
+
+
+@pytest.mark.parametrize(
+    "kind, name, actions, share",
+    [
+        (OUDQN, "oudqn", [1, 1, 1, 1, 1, 1, 1], 0.4825),
+        (QLearning, "q_learning", [0, 1, 1, 1, 1, 1, 0], 0.7675),
+    ],
+)
+def test_models_of_format_5_open_and_train_on(kind, name, actions, share):
+    model = kind.load(FORMAT_1.with_name("format-5") / name, gym.make("ChainWorld-v0"))
+    assert (model.predict(np.arange(7), deterministic=True)[0].tolist(), model.explored_share) == (actions, share)
+    assert model.learn(20, reset_num_timesteps=False).num_timesteps == 420
+
+
+def test_scout_dqn_of_format_5_opens_with_its_latest_weights_too():
+    model = ScoutDQN.load(FORMAT_1.with_name("format-5") / "scoutdqn", gym.make("MountainCar-v0"))
+    assert model.q_net(th.tensor([[-0.5, 0.01]]))[0].tolist() == pytest.approx([-36.0717, -36.3553, -36.0487], abs=1e-3)
+    assert model._learner.average.leads[0][0, 0].item() == pytest.approx(-0.0005242, rel=1e-3)
+    assert model.learn(20, reset_num_timesteps=False).num_timesteps == 620
+
+
+def test_an_older_head_without_dueling_gives_its_values_and_learns_a_huge_penalty():
+    path = FORMAT_1.with_name("format-4") / "no-dueling"
+    env = gym.wrappers.TransformReward(gym.make("ChainWorld-v0"), lambda reward: -1e6 if reward < 0 else reward)
+    model = ScoutDQN.load(path, env, buffer_size=5000)
+    for policy in model.policy, ScoutPolicy.load(path.with_suffix(".pt")):
+        assert policy.q_net(th.tensor([3]))[0].tolist() == pytest.approx([1.0127, 2.0478], abs=1e-3)
+    assert model.learn(4000).q_net(th.arange(7)).min() < -1e4
+
+
+def test_format_3_results_open_with_their_models():
+    results = Results(next((FORMAT_1.with_name("format-3") / "results").glob("chain-*")))
+    assert results.tasks["chain"]["table"].greedy[:, -1].tolist() == [4, 4]
+    assert results.best_model("chain", "table").predict(4, deterministic=True)[0] == 1

@@ -19,6 +19,11 @@ def count_rows(space: spaces.Space, observations: Any) -> int:
     return len(observations) if fits else 0
 
 
+def is_normalized(normalizer: Any, key: str | None) -> bool:
+    """Whether a ``VecNormalize``, or None, changes the part of the observation that has this key."""
+    return normalizer is not None and normalizer.norm_obs and key in (normalizer.norm_obs_keys or [None])
+
+
 def refuse_non_finite(name: str, values: Any, row: str = "Env", numbers: Any = None) -> None:
     """Raise if an array, or a dict of them, holds what is not a finite float32.
 

@@ -85,7 +85,7 @@ def refuse_blind_evaluation(callback: Any) -> None:
 
 def _nested(callback: Any) -> Iterator[Any]:
     if isinstance(callback, list | callbacks.CallbackList):
-        for each in getattr(callback, "callbacks", callback):
+        for each in callback if isinstance(callback, list) else callback.callbacks:
             yield from _nested(each)
     elif isinstance(callback, callbacks.EventCallback):
         yield from (callback, *_nested(callback.callback))

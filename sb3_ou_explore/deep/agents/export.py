@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env import VecTransposeImage, unwrap_vec_wrapp
 from torch import nn
 
 from sb3_ou_explore.deep.learners.learner import Learner
+from sb3_ou_explore.deep.observations import is_normalized
 from sb3_ou_explore.files import atomic_write
 from sb3_ou_explore.observations import parts_of
 
@@ -39,7 +40,7 @@ class GreedyPolicy(nn.Module):
         if self._transposes and is_image_space(part.space):
             given = given.permute(0, 3, 1, 2)
         normalizer = self._normalizer
-        if normalizer is None or not normalizer.norm_obs or part.key not in (normalizer.norm_obs_keys or [None]):
+        if not is_normalized(normalizer, part.key):
             return given
         moments, given = part.of(normalizer.obs_rms), given.float()
         mean, deviation = given.new_tensor(moments.mean), given.new_tensor((moments.var + normalizer.epsilon) ** 0.5)

@@ -126,7 +126,8 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
             self.buffer_size = max(1, min(BUFFER_SIZE, BUFFER_BYTES // size))
 
     def _setup_model(self) -> None:
-        if "_ou_state" in vars(self) and "recipe" in self.policy_kwargs:
+        self._is_loading = "_ou_state" in vars(self)
+        if self._is_loading and "recipe" in self.policy_kwargs:
             self.policy_kwargs["recipe"] = upgraded_recipe(self.policy_kwargs["recipe"])
         is_dict = isinstance(self.observation_space, spaces.Dict)
         self.replay_buffer_class = self.replay_buffer_class or (DictReplayBuffer if is_dict else ReplayBuffer)
@@ -173,12 +174,16 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         if self.num_timesteps >= self._updates_from:
             self._replay.catch_up(self.replay_buffer)
-            self._learner.rescaler(self.policy, self._learner.average, self._replay)
+            experience = min(self._earlier_steps + self.num_timesteps, self.buffer_size)
+            self._learner.rescaler(self.policy, self._learner.average, self._replay, experience)
             super().train(gradient_steps, batch_size)
 
     def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto") -> None:
         super().set_parameters(load_path_or_dict, exact_match, device)
         drop_misfit_moments(self.policy.optimizer)
+        if not self._is_loading:  # ``load`` calls this once, with the weights that the restored leads belong to.
+            self._learner.average.forget()
+        self._is_loading = False
 
     def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
         super().load_replay_buffer(path, truncate_last_traj)
@@ -188,7 +193,14 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
         return [*super()._array_holders(), self._progress]
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_progress", "_refill", "_updates_from", "_earlier_steps"]
+        return [
+            *super()._excluded_save_params(),
+            "_progress",
+            "_refill",
+            "_updates_from",
+            "_earlier_steps",
+            "_is_loading",
+        ]
 
     def _update_info_buffer(self, infos: list[dict[str, Any]], dones: np.ndarray | None = None) -> None:
         super()._update_info_buffer(infos, dones)

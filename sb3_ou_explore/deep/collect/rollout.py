@@ -42,7 +42,7 @@ def collect_rollouts(
             if not callback.on_step():
                 return RolloutReturn(num_collected_steps * env.num_envs, num_collected_episodes, False)
         self._update_info_buffer(infos, dones)
-        self._store_transition(replay_buffer, buffer_actions, new_obs, rewards, dones, infos)
+        self._store_transition(replay_buffer, buffer_actions, new_obs, rewards, dones, infos)  # type: ignore[arg-type]
         self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
         self._on_step()
         for idx, done in enumerate(dones.tolist()):  # noqa: B007

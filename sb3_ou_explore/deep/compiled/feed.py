@@ -7,6 +7,7 @@ import numpy as np
 
 from sb3_ou_explore.deep.compiled.workspace import Workspace
 from sb3_ou_explore.deep.mirrored import sampling_change
+from sb3_ou_explore.deep.observations import is_normalized
 from sb3_ou_explore.deep.replay.replay import Replay
 from sb3_ou_explore.deep.replay.sampling import check_action, clipped, has_plain_arrays, is_plain, watch_buffer
 from sb3_ou_explore.jit import bind
@@ -44,7 +45,7 @@ class Feed:
     def _statistics(self, part: Part) -> tuple[Any, ...]:
         """``VecNormalize``'s mean, variance, epsilon and clip for this part."""
         normalizer = self._normalizer
-        if normalizer is None or not normalizer.norm_obs or part.key not in (normalizer.norm_obs_keys or [None]):
+        if not is_normalized(normalizer, part.key):
             return _UNSCALED
         moments = part.of(normalizer.obs_rms)
         mean, variance = np.asarray(moments.mean, float).ravel(), np.asarray(moments.var, float).ravel()

@@ -32,6 +32,11 @@ class Average:
         self.leads = [lead.to(parameter) for lead, parameter in zip(self.leads, parameters, strict=True)]
         return self.leads
 
+    def forget(self) -> None:
+        """For a network that has been given other weights."""
+        for lead in self.leads:
+            lead.zero_()
+
     @contextmanager
     def latest(self, network: nn.Module, rate: float) -> Iterator[None]:
         """Within the block the network has the latest weights. Then the mean moves ``rate`` of the way to them."""

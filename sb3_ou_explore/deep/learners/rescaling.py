@@ -13,6 +13,7 @@ from torch import nn
 
 from sb3_ou_explore.deep.learners.averaging import Average
 from sb3_ou_explore.deep.networks.heads import compress
+from sb3_ou_explore.deep.networks.scaling import KNEE
 from sb3_ou_explore.deep.replay.scout import ScoutReplay
 from sb3_ou_explore.observations import Rows
 
@@ -34,6 +35,8 @@ MOST_GROWTH = 30.0
 ROWS, HEAD_ROWS = 4096, 256
 #: That is done again when the transitions have grown by this share, and at the latest after this many.
 GROWTH, INTERVAL = 0.1, 5000
+#: A buffer that is being refilled says what is typical of observations, and of rewards, once it holds this many.
+ENOUGH_OBSERVATIONS, ENOUGH_REWARDS = 5000, 300
 
 
 class Rescaler:
@@ -42,14 +45,18 @@ class Rescaler:
     def __init__(self) -> None:
         self._due_at, self._knows_reward = 0.0, False
 
-    def __call__(self, policy: Any, average: Average, replay: ScoutReplay) -> None:
+    def __call__(self, policy: Any, average: Average, replay: ScoutReplay, experience: int) -> None:
+        """:param experience: The transitions that the buffer would hold had it never been emptied."""
         if (replay.n_added < self._due_at and replay.has_reward == self._knows_reward) or not replay.size:
             return
-        leads = average.leads_of(policy.q_net)
-        if policy.scaling.width:
+        leads, is_whole = average.leads_of(policy.q_net), _is_blank(policy) or replay.size >= experience // 2
+        if policy.scaling.width and (is_whole or replay.size >= ENOUGH_OBSERVATIONS):
             rescale_observations(policy, leads, *replay.spread_sample(ROWS))
-        if unit := value_unit(replay.rewards(), replay.effective_horizon()):
-            rescale_values(policy, leads, replay.spread_sample(HEAD_ROWS)[0], unit)
+        rewards = replay.rewards()
+        if (is_whole or replay.size >= ENOUGH_REWARDS) and (unit := value_unit(rewards, replay.effective_horizon())):
+            # An older model's head is linear, and stays so until it has a huge penalty to reach.
+            knee = KNEE if rewards.min() / LARGEST_PENALTY < -unit else policy.scaling.knee.item()
+            rescale_values(policy, leads, replay.spread_sample(HEAD_ROWS)[0], unit, knee)
         self._due_at, self._knows_reward = replay.n_added + min(GROWTH * replay.n_added, INTERVAL), replay.has_reward
 
 
@@ -108,21 +115,22 @@ def rescale_observations(policy: Any, leads: list[th.Tensor], observations: Any,
 
 
 @th.no_grad()
-def rescale_values(policy: Any, leads: list[th.Tensor], observations: Any, unit: float) -> None:
+def rescale_values(policy: Any, leads: list[th.Tensor], observations: Any, unit: float, knee: float) -> None:
     """Count values in ``unit``. The head keeps every choice, and the values as nearly as a linear layer can."""
     scaling = policy.scaling
-    old, knee = scaling.unit.item(), scaling.knee.item()
-    if old / SLACK < unit < old * SLACK and not _is_blank(policy):
+    old, old_knee = scaling.unit.item(), scaling.knee.item()
+    if old / SLACK < unit < old * SLACK and knee == old_knee and not _is_blank(policy):
         return
     policy.set_training_mode(False)
     values = policy.q_net(policy.obs_to_tensor(observations)[0]).cpu().double().reshape(-1, 1)
-    (slope,), (offset,) = _fit(compress(values, old, knee).numpy(), compress(values, unit, knee).numpy(), True)
+    (slope,), (offset,) = _fit(compress(values, old, old_knee).numpy(), compress(values, unit, knee).numpy(), True)
     slope, offset = np.array([slope, offset]) * min(1.0, MOST_GROWTH / slope)
     for place, (weight, bias) in enumerate(_layer(policy, leads, -1)):
         weight *= slope
         bias *= slope
         bias[0] += offset if place else 0.0  # The state's value. A lead is a difference, and has no offset.
     scaling.unit.fill_(unit)
+    scaling.knee.fill_(knee)
 
 
 def _fit(x: np.ndarray, y: np.ndarray, counts: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -151,7 +159,8 @@ def _layer(policy: Any, leads: list[th.Tensor], index: int) -> list[tuple[th.Ten
 
 def _features(policy: Any) -> np.ndarray | None:
     """Which input of the first layer each standardised number is; None if a user's extractor lies between them."""
-    extractor, space, starts, start = policy.q_net.features_extractor, policy.observation_space, {None: 0}, 0
+    extractor, space, start = policy.q_net.features_extractor, policy.observation_space, 0
+    starts: dict[str | None, int] = {None: 0}
     if type(extractor) is CombinedExtractor:
         for key, inner in extractor.extractors.items():
             starts[key], start = start, start + getattr(inner, "features_dim", get_flattened_obs_dim(space[key]))

@@ -69,7 +69,7 @@ def test_a_new_unit_keeps_every_choice(factor, tolerance):
     model = trained(spaces.Box(5, 9, (2,)), learning_rate=0.003)
     observations, unit = model._replay.spread_sample(50)[0], factor * model.policy.scaling.unit.item()
     before = values(model, observations)
-    rescaling.rescale_values(model.policy, model._learner.average.leads, observations, unit)
+    rescaling.rescale_values(model.policy, model._learner.average.leads, observations, unit, 1.0)
     assert model.policy.scaling.unit.item() == pytest.approx(unit)
     assert th.equal(values(model, observations).argmax(2), before.argmax(2))
     assert (values(model, observations) - before)[0].abs().max() < tolerance * before[0].abs().max()
@@ -88,3 +88,12 @@ def test_a_cloned_controller_outlives_the_first_statistics():
     for steps in (290, 300):
         np.testing.assert_array_equal(model.learn(steps).predict(states.numpy(), deterministic=True)[0], cloned)
     assert model._n_updates and model.policy.scaling.gains.max() > 5
+
+
+@pytest.mark.parametrize("steps", [10, 50])
+def test_a_few_steps_after_a_load_are_not_taken_for_what_is_typical(steps, tmp_path):
+    ScoutDQN("MlpPolicy", gym.make("CartPole-v1"), seed=0).learn(1000).save(tmp_path / "model")
+    model = ScoutDQN.load(tmp_path / "model", gym.make("CartPole-v1"))
+    factors, n_updates = model.policy.scaling.factors.clone(), model._n_updates
+    assert model.learn(steps)._n_updates > n_updates
+    assert th.equal(model.policy.scaling.factors, factors)

@@ -8,6 +8,7 @@ import torch as th
 from stable_baselines3.common.buffers import ReplayBuffer
 
 from sb3_ou_explore import ScoutDQN
+from sb3_ou_explore.deep.agents.agent import Agent
 from tests.helpers import Toy
 
 GAMMA, RATE, TAU, DECAY, BATCH = 0.9, 0.003, 0.3, 2.0, 16
@@ -79,3 +80,11 @@ def test_a_frozen_or_rewritten_network_is_trained_on_from_where_the_user_left_it
     frozen = first.requires_grad_(False).clone()
     model.train(5, 8)
     assert th.equal(first, frozen)
+
+
+def test_weights_that_are_set_owe_nothing_to_those_before():
+    model, other = (ScoutDQN("MlpPolicy", Toy(reward=float), buffer_size=99, seed=seed).learn(400) for seed in (0, 1))
+    model.set_parameters(other.get_parameters())
+    model.lr_schedule = lambda _: 0.0
+    Agent.train(model, 50, 8)  # Not ScoutDQN's, which might rescale.
+    th.testing.assert_close(model.q_net.state_dict(), other.q_net.state_dict())
