@@ -12,6 +12,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, RolloutReturn, Schedule, TrainFreq
+from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ou_explore import checks
@@ -32,11 +33,15 @@ BUFFER_SIZE, BUFFER_BYTES = 1_000_000, 2**31
 #: Updates on the first few new steps alone would undo what a loaded model has learned. So it first gathers this many
 #: transitions, or as many as it has had updates if fewer, within half of any call to ``learn``.
 REFILL = 5000
+#: The default learning rate falls from the first to the second over this many updates. A high one finds a good policy
+#: sooner, and a low one is less swayed by noise.
+FIRST_RATE, LAST_RATE, FALLING_UPDATES = 9e-4, 5e-4, 60_000
 
 
 class ScoutDQN(Agent, DQN):  # type: ignore[misc]
     """It takes the arguments of :class:`OUDQN`, with other defaults. These differ in meaning:
 
+    :param learning_rate: By default it falls from 0.0009 to 0.0005 over the model's first 60,000 updates.
     :param buffer_size: By default a million transitions, or fewer if those would take over 2 GiB.
     :param learning_starts: It counts the steps of all calls to ``learn``.
     :param gradient_steps: By default one for each transition, however many envs there are.
@@ -68,7 +73,7 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
         self,
         policy: str | type[policies.ScoutPolicy],
         env: GymEnv | str,
-        learning_rate: float | Schedule = 5e-4,
+        learning_rate: float | Schedule | None = None,
         buffer_size: int | None = None,
         learning_starts: int = 300,
         batch_size: int = 48,
@@ -137,6 +142,18 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
             super()._setup_model()
         self._collector.observers.append(self._progress.observe)
         self._refill = min(REFILL, self._n_updates, self.buffer_size // 2)
+
+    def _setup_lr_schedule(self) -> None:
+        if self.learning_rate is None:
+            self.lr_schedule = ConstantSchedule(FIRST_RATE)
+        else:
+            super()._setup_lr_schedule()
+
+    def _update_learning_rate(self, optimizers: Any) -> None:
+        """The default follows the updates, and not a call's progress, so it is the same however ``learn`` is split."""
+        if self.learning_rate is None and type(self.lr_schedule) is ConstantSchedule:
+            self.lr_schedule.val = LAST_RATE + (FIRST_RATE - LAST_RATE) * max(0, 1 - self._n_updates / FALLING_UPDATES)
+        super()._update_learning_rate(optimizers)
 
     def learn(self, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
         """As in SB3, with 100,000 steps by default."""

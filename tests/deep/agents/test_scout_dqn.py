@@ -340,3 +340,13 @@ def test_it_resumes_on_another_number_of_envs_with_its_scout_but_not_its_buffer(
     loaded.load_replay_buffer(tmp_path / "buffer")
     with pytest.raises(ValueError, match="made for 3 envs, and the model has 2"):
         loaded.learn(2, reset_num_timesteps=False)
+
+
+@pytest.mark.parametrize("updates, rate", [(0, 9e-4), (30_000, 7e-4), (10**6, 5e-4)])
+def test_the_default_learning_rate_follows_the_updates_also_after_loading(updates, rate, tmp_path):
+    model, fixed = scout(toy()).learn(20), scout(toy(), learning_rate=0.01).learn(20)
+    model._n_updates = fixed._n_updates = updates
+    model.save(tmp_path / "model")
+    loaded = ScoutDQN.load(tmp_path / "model", toy()).learn(1)
+    assert loaded.policy.optimizer.param_groups[0]["lr"] == pytest.approx(rate)
+    assert fixed.learn(1).policy.optimizer.param_groups[0]["lr"] == 0.01
