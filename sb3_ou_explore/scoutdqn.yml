@@ -8,7 +8,6 @@ atari:
     - stable_baselines3.common.atari_wrappers.AtariWrapper
   frame_stack: 4
   n_timesteps: !!float 1e6
-  buffer_size: 100000
   # One update for four steps, as for the zoo's DQN.
   train_freq: 4
   gradient_steps: 1

@@ -59,7 +59,9 @@ def _manager() -> type:
         def read_hyperparameters(self) -> Any:
             hyperparams, saved = super().read_hyperparameters()
             if self.algo in _CLASSES:  # As one of the saved wrappers, it reaches enjoy too.
-                hyperparams["env_wrapper"] = saved["env_wrapper"] = _with_fitting(hyperparams, self.trained_agent)
+                hyperparams["env_wrapper"] = saved["env_wrapper"] = _with_fitting(
+                    hyperparams, self.algo, self.trained_agent
+                )
             return hyperparams, saved
 
         def _preprocess_hyperparams(self, hyperparams: dict[str, Any]) -> Any:
@@ -73,13 +75,13 @@ def _manager() -> type:
             # This is the zoo's first step that knows the env. Its default of MlpPolicy cannot take a Dict.
             unfit = ("", "MlpPolicy") if isinstance(env.observation_space, gym.spaces.Dict) else ("",)
             if self.algo in _CLASSES and hyperparams["policy"] in unfit:
-                hyperparams["policy"] = policy_for(env.observation_space)
+                hyperparams["policy"] = policy_for(env.observation_space, for_scout=self.algo == "scoutdqn")
             return super()._preprocess_action_noise(hyperparams, saved, env)
 
     return Manager
 
 
-def _with_fitting(hyperparams: dict[str, Any], trained_agent: str) -> list[Any]:
+def _with_fitting(hyperparams: dict[str, Any], algo: str, trained_agent: str) -> list[Any]:
     """The zoo's ``env_wrapper``, with :func:`fitted` on the outside."""
     given, masks = hyperparams.get("env_wrapper") or [], hyperparams.get("use_masking")
     if masks is None and trained_agent:
@@ -87,20 +89,22 @@ def _with_fitting(hyperparams: dict[str, Any], trained_agent: str) -> list[Any]:
             masks = json.loads(file.read("data")).get("use_masking")
     own_network = hyperparams.get("policy", "") not in ("", "MlpPolicy", "MultiInputPolicy")
     own_network |= "features_extractor" in str(hyperparams.get("policy_kwargs")) or "vec_env_wrapper" in hyperparams
-    fitting = {f"{__name__}.fitted": {"masks": bool(masks), "flatten": not own_network}}
+    options = {"masks": bool(masks), "flatten": not own_network, "for_scout": algo == "scoutdqn"}
+    fitting = {f"{__name__}.fitted": options}
     return [*(given if isinstance(given, list) else [given]), fitting]
 
 
-def fitted(env: gym.Env, masks: bool, flatten: bool) -> gym.Env:
+def fitted(env: gym.Env, masks: bool, flatten: bool, for_scout: bool = False) -> gym.Env:
     """``env`` as a study would give it to an SB3 agent. The zoo's saved configurations name this function.
 
     :param masks: Offer any ``info["action_mask"]`` as ``action_masks()``, where evaluation looks for it.
     :param flatten: False for a user's own network, which may want a small image as it is.
+    :param for_scout: Leave boards and small pictures to ScoutDQN's convolutions.
     """
     from sb3_ou_explore.exploration.masks import has_mask_method
     from sb3_ou_explore.studies.agents import envs, fitting
 
-    env = fitting.flattened(envs.numeric(env)) if flatten else envs.numeric(env)
+    env = fitting.flattened(envs.numeric(env), for_scout=for_scout) if flatten else envs.numeric(env)
     return fitting.MasksFromInfo(env, required=True) if masks and not has_mask_method(env) else env
 
 

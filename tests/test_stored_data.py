@@ -165,3 +165,15 @@ def test_format_3_results_open_with_their_models():
     results = Results(next((FORMAT_1.with_name("format-3") / "results").glob("chain-*")))
     assert results.tasks["chain"]["table"].greedy[:, -1].tolist() == [4, 4]
     assert results.best_model("chain", "table").predict(4, deterministic=True)[0] == 1
+
+
+@pytest.mark.parametrize(
+    "name, observation, values",
+    [
+        ("cnn", np.full((1, 36, 36), 200, np.uint8), [5.0066, 2.0026, 2.0026]),
+        ("board-in-dict", {"board": np.eye(3, dtype=np.float32)}, [2.3092, 0.9237, 0.9237]),
+    ],
+)
+def test_pictures_of_format_4_keep_sb3s_extractors(name, observation, values):
+    model = ScoutDQN.load(FORMAT_1.with_name("format-4") / name)
+    assert model.q_net(model.policy.obs_to_tensor(observation)[0])[0].tolist() == pytest.approx(values, abs=1e-3)

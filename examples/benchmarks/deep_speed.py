@@ -1,7 +1,6 @@
 """Steps per second of ``learn``, relative to stock SB3, on one core. SBX is timed too if it is installed."""
 
 import copy
-import inspect
 import os
 import time
 from importlib.util import find_spec
@@ -128,8 +127,8 @@ def main(seeds: int = 3, only: str = "", scale: float = 1.0) -> None:
         stock, ours = (QRDQN, OUQRDQN) if each.get("quantile") else (DQN, OUDQN)
         rivals = [(stock, {}), (ours, each.get("ours", {}))]
         if each.get("scout"):  # Stock DQN does as many updates, on batches as large.
-            defaults = inspect.signature(ScoutDQN).parameters
-            rivals = [(DQN, {name: defaults[name].default for name in SAME_WORK}), (ScoutDQN, {})]
+            usual = ScoutDQN("MlpPolicy", "CartPole-v1")
+            rivals = [(DQN, {name: getattr(usual, name) for name in SAME_WORK}), (ScoutDQN, {})]
         if each.get("sbx") and find_spec("sbx"):
             import sbx
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import CombinedExtractor, NatureCNN
 
 from sb3_ou_explore.deep.recipe import LIMITS, Recipe
 
@@ -20,6 +22,16 @@ def upgraded_recipe(saved: Mapping[str, Any]) -> dict[str, Any]:
         name: value for name, value in saved.items() if name in Recipe._fields
     }
     return Recipe()._asdict() | kept | {"advantage": min(saved["advantage"], LIMITS["advantage"])}
+
+
+def upgraded_policy_kwargs(saved: dict[str, Any], policy_class: Any, space: spaces.Space) -> dict[str, Any]:
+    """Those formats had SB3's extractors where ours are now the default."""
+    upgraded = saved | {"recipe": upgraded_recipe(saved["recipe"])}
+    if "dueling" in saved["recipe"] and policy_class.pictures_in(space, {}):
+        upgraded.setdefault(
+            "features_extractor_class", CombinedExtractor if isinstance(space, spaces.Dict) else NatureCNN
+        )
+    return upgraded
 
 
 def upgrade_weights(policy: Any, weights: dict[str, Any], prefix: str, *_: Any) -> None:

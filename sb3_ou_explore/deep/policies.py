@@ -5,18 +5,25 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch as th
-from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from stable_baselines3.common.utils import get_device
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
 from sb3_ou_explore.deep.migration import upgrade_weights, upgraded_recipe
+from sb3_ou_explore.deep.networks.extractors import CombinedPictures, PooledConvolutions
 from sb3_ou_explore.deep.networks.heads import dueling_head, expand
+from sb3_ou_explore.deep.networks.pictures import Picture, picture_of
 from sb3_ou_explore.deep.networks.scaling import Scaling
 from sb3_ou_explore.deep.networks.torsos import mlp_torso
 from sb3_ou_explore.deep.recipe import Recipe, make_recipe
 from sb3_ou_explore.files import atomic_write
+from sb3_ou_explore.observations import parts_of
+
+#: By default, one hidden layer this wide follows the convolutions.
+BOARD_WIDTH, LARGE_WIDTH = 64, 128
 
 
 class ScoutNetwork(QNetwork):
@@ -42,17 +49,47 @@ class ScoutPolicy(DQNPolicy):
     :param recipe: Changes to the fields of :class:`~sb3_ou_explore.deep.recipe.Recipe`.
     """
 
-    default_extractor: type = FlattenExtractor
-
-    def __init__(self, *args: Any, recipe: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, observation_space: spaces.Space, *args: Any, recipe: Mapping[str, Any] | None = None, **kwargs: Any
+    ) -> None:
         self.recipe = make_recipe(recipe or {})
+        #: The boards and pictures that go through our convolutions, by their keys.
+        self.pictures = self.pictures_in(observation_space, kwargs)
+        kwargs["features_extractor_class"] = self._extractor(observation_space, kwargs)
+        if self.pictures and not isinstance(observation_space, spaces.Dict) and kwargs.get("net_arch") is None:
+            kwargs["net_arch"] = [LARGE_WIDTH if self.pictures[None].is_large else BOARD_WIDTH]
         # Plain ReLUs can all die when the first real reward dwarfs the costs that the network has been fitting.
-        defaults: dict[str, Any] = {"features_extractor_class": self.default_extractor, "activation_fn": nn.LeakyReLU}
-        super().__init__(*args, **defaults | kwargs)
+        kwargs.setdefault("activation_fn", nn.LeakyReLU)
+        super().__init__(observation_space, *args, **kwargs)
+
+    @classmethod
+    def default_extractor(cls, space: spaces.Space) -> type:
+        return FlattenExtractor
+
+    @classmethod
+    def _extractor(cls, space: spaces.Space, kwargs: Mapping[str, Any]) -> type:
+        return kwargs.get("features_extractor_class") or cls.default_extractor(space)
+
+    @classmethod
+    def pictures_in(cls, space: spaces.Space, kwargs: Mapping[str, Any]) -> dict[str | None, Picture]:
+        """What ``pictures`` is for a policy with these ``policy_kwargs``."""
+        if cls._extractor(space, kwargs) not in (PooledConvolutions, CombinedPictures):
+            return {}
+        options = kwargs.get("features_extractor_kwargs") or {}
+        if theirs := options.keys() & {"features_dim", "cnn_output_dim", "normalized_image"}:
+            raise ValueError(
+                f"features_extractor_kwargs has {theirs.pop()}, which is for SB3's CNN; leave it out, or also pass "
+                "features_extractor_class=NatureCNN (CombinedExtractor for a Dict)."
+            )
+        axes = options.get("picture_axes")
+        return {part.key: picture for part in parts_of(space) if (picture := picture_of(part.space, axes))}
 
     def _build(self, lr_schedule: Schedule) -> None:
+        extractor = self.features_extractor_class
+        if self.pictures:
+            self.features_extractor_kwargs = self.features_extractor_kwargs | {"n_actions": int(self.action_space.n)}  # type: ignore[attr-defined]
         self.scaling = Scaling(
-            self.observation_space, self.recipe, self.normalize_images, self.features_extractor_class
+            self.observation_space, self.recipe, self.normalize_images, extractor, set(self.pictures)
         )
         super()._build(lr_schedule)
         self.register_load_state_dict_pre_hook(upgrade_weights)
@@ -81,8 +118,16 @@ class ScoutPolicy(DQNPolicy):
 
 
 class CnnPolicy(ScoutPolicy):
-    default_extractor = NatureCNN
+    """For a board or picture, which goes through :class:`~.PooledConvolutions`."""
+
+    @classmethod
+    def default_extractor(cls, space: spaces.Space) -> type:
+        return PooledConvolutions
 
 
 class MultiInputPolicy(ScoutPolicy):
-    default_extractor = CombinedExtractor
+    """For a Dict, whose boards and pictures are treated as in ``"CnnPolicy"``."""
+
+    @classmethod
+    def default_extractor(cls, space: spaces.Space) -> type:
+        return CombinedPictures if any(picture_of(part.space) for part in parts_of(space)) else CombinedExtractor

@@ -28,12 +28,14 @@ class Recipe(NamedTuple):
     loop_discount: float = 0.2
     #: The policy's weights are the mean over about this share of the updates so far. With 0 they are the latest.
     averaging: float = 0.1
+    #: This share of the greedy training steps is taken with the latest weights, whose swings try the close calls.
+    latest_share: float = 0.5
     #: Each update shrinks the weight matrices by this much of the learning rate, against learning episodes by heart.
     weight_decay: float = 0.15
 
 
 #: The most that a field may be, where there is a limit.
-LIMITS = {"advantage": 0.99, "loop_discount": 1.0, "averaging": 1.0}
+LIMITS = {"advantage": 0.99, "loop_discount": 1.0, "averaging": 1.0, "latest_share": 1.0}
 
 
 def make_recipe(changes: Mapping[str, Any]) -> Recipe:

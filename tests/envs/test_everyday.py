@@ -118,3 +118,11 @@ def test_bad_input_is_refused():
         everyday.LostSales(lead=1)
     with pytest.raises(ValueError, match="action=-1"):
         started(everyday.Dispatch()).step(-1)
+
+
+def test_a_snake_grows_by_each_apple_and_dies_on_itself_or_a_wall():
+    draws = [np.array([2, 2]), 2 * 8 + 2, 2 * 8 + 3, 0]  # The first apple would lie under the head.
+    seen, rewards, ended = play(started(everyday.Snake(), integers=draws), [1, 0, 2])
+    assert (rewards, ended) == ([1, 0, -1], True)
+    assert np.argwhere(seen).tolist() == [[0, 0, 2], [2, 3, 1], [3, 3, 0]]
+    assert play(started(everyday.Snake(), integers=draws), [2, 2, 2])[1:] == ([0, 0, -1], True)

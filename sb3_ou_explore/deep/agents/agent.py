@@ -24,7 +24,7 @@ from sb3_ou_explore.deep.compiled.engine import Engine
 from sb3_ou_explore.deep.compiled.route import Route
 from sb3_ou_explore.deep.learners.learner import Learner, as_array
 from sb3_ou_explore.deep.learners.targets import best_action
-from sb3_ou_explore.deep.networks.convolution import fast_convolutions
+from sb3_ou_explore.deep.networks.nature_cnn import fast_convolutions
 from sb3_ou_explore.deep.observations import count_rows
 from sb3_ou_explore.deep.policies import ScoutPolicy
 from sb3_ou_explore.deep.replay.replay import Replay
@@ -49,6 +49,7 @@ class Agent(OffPolicyAlgorithm):
     #: The name of TensorBoard's runs.
     _log_name: ClassVar[str]
     exploration_rate: float
+    _n_calls: int
     max_grad_norm: Any
     target_update_interval: int
     _shortcuts = overrides.Shortcuts()
@@ -229,9 +230,10 @@ class Agent(OffPolicyAlgorithm):
         if is_stock and collector.explorer.allowed is not None:
             legal = collector.explorer.allowed
         if n_greedy and is_stock and (engine := self._route.for_acting()):
-            engine.fill_greedy(observations, actions, legal)
+            engine.fill_greedy(observations, actions, legal, self._n_calls)
         elif n_greedy:
-            actions = np.where(collector.explored, actions, greedy_actions(self, observations, legal))
+            with self._learner.acting(self._n_calls):
+                actions = np.where(collector.explored, actions, greedy_actions(self, observations, legal))
         actions = actions.astype(self.action_space.dtype, copy=False)
         return actions, actions
 

@@ -5,9 +5,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch as th
-from gymnasium import spaces
 from stable_baselines3 import DQN
-from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
@@ -17,19 +16,17 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ou_explore import checks
 from sb3_ou_explore.deep import policies
+from sb3_ou_explore.deep.agents import defaults
 from sb3_ou_explore.deep.agents.agent import Agent
 from sb3_ou_explore.deep.agents.saving import HasArrays
 from sb3_ou_explore.deep.collect.progress import Progress
 from sb3_ou_explore.deep.compiled.engines import ScoutEngine
 from sb3_ou_explore.deep.learners.scout import ScoutLearner
-from sb3_ou_explore.deep.migration import drop_misfit_moments, upgraded_recipe
+from sb3_ou_explore.deep.migration import drop_misfit_moments, upgraded_policy_kwargs
 from sb3_ou_explore.deep.recipe import Recipe
 from sb3_ou_explore.deep.replay.scout import ScoutReplay
 from sb3_ou_explore.exploration.rule import Rule
-from sb3_ou_explore.observations import parts_of
 
-#: By default the replay buffer holds this many transitions, or as many as fit in this many bytes.
-BUFFER_SIZE, BUFFER_BYTES = 1_000_000, 2**31
 #: Updates on the first few new steps alone would undo what a loaded model has learned. So it first gathers this many
 #: transitions, or as many as it has had updates if fewer, within half of any call to ``learn``.
 REFILL = 5000
@@ -44,8 +41,11 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
     :param learning_rate: By default it falls from 0.0009 to 0.0005 over the model's first 60,000 updates.
     :param buffer_size: By default a million transitions, or fewer if those would take over 2 GiB.
     :param learning_starts: It counts the steps of all calls to ``learn``.
-    :param gradient_steps: By default one for each transition, however many envs there are.
-    :param n_steps: The longest return, for any observations. It stops before an action that is not the greedy one.
+    :param batch_size: By default 48, or 32 with convolutions.
+    :param gradient_steps: By default one for each transition, however many envs there are; with convolutions, one
+        for two.
+    :param n_steps: The longest return: by default 5 steps, or 10 with convolutions. It stops before an action that is
+        not the greedy one.
     :param target_update_interval: The number of gradient steps after which the target network moves by ``tau``.
     :param use_masking: By default, whether the env has ``action_masks()``.
     """
@@ -61,6 +61,8 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
     #: The return of the best training episode, and its last step.
     best_return: float | None = None
     best_return_step: int | None = None
+    #: With ``gradient_steps=-1``, one update is made for this many transitions.
+    steps_per_update = 1
     _learner_class, _engine_class, _replay_class, _log_name = ScoutLearner, ScoutEngine, ScoutReplay, "ScoutDQN"
     _learner: ScoutLearner
     _replay: ScoutReplay
@@ -76,15 +78,15 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
         learning_rate: float | Schedule | None = None,
         buffer_size: int | None = None,
         learning_starts: int = 300,
-        batch_size: int = 48,
+        batch_size: int | None = None,
         tau: float = 0.1,
         gamma: float = 0.99,
         train_freq: int | tuple[int, str] = 1,
-        gradient_steps: int = -1,
+        gradient_steps: int | None = None,
         replay_buffer_class: type[ReplayBuffer] | None = None,
         replay_buffer_kwargs: dict[str, Any] | None = None,
         optimize_memory_usage: bool = False,
-        n_steps: int = 5,
+        n_steps: int | None = None,
         target_update_interval: int = 1,
         exploration_fraction: float = 0.1,
         exploration_initial_eps: float = 0.1,
@@ -106,7 +108,6 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
         **unknown: Any,
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name not in ("self", "unknown", "__class__")}
-        arguments["policy_kwargs"] = _with_recipe(policy_kwargs, self.recipe)
         super().__init__(**arguments, **unknown)
 
     @classmethod
@@ -114,32 +115,35 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
         """As in SB3, ``policy_kwargs`` may only repeat what the model was made with."""
         given = kwargs.pop("policy_kwargs", None)
         model = super().load(path, *args, **kwargs)
-        if given is not None and _with_recipe(given, model.policy.recipe) != model.policy_kwargs:
+        if given is None:
+            return model
+        # What we filled in by ourselves need not be repeated.
+        ours = {key: value for key, value in model.policy_kwargs.items() if key.startswith("features_extractor")}
+        if ours | defaults.with_recipe(given, model.policy.recipe) != model.policy_kwargs:
             raise ValueError(f"policy_kwargs={given} differ from the saved {model.policy_kwargs}; leave them out.")
         return model
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
+        defaults.fill_in(self)
         for name in ("n_steps", "batch_size", "target_update_interval"):
             setattr(self, name, checks.integer(name, getattr(self, name), 1))
         self.gamma, self.tau = checks.number("gamma", self.gamma, 0, 1), checks.number("tau", self.tau, 0, 1)
         if self.optimize_memory_usage:
             raise ValueError("ScoutDQN does not work with optimize_memory_usage=True; pass a smaller buffer_size.")
-        if self.buffer_size is None:
-            size = sum(2 * part.width * part.space.dtype.itemsize for part in parts_of(self.observation_space))
-            size += 2 * int(self.action_space.n) * bool(self.use_masking)  # type: ignore[attr-defined]
-            self.buffer_size = max(1, min(BUFFER_SIZE, BUFFER_BYTES // size))
 
     def _setup_model(self) -> None:
         self._is_loading = "_ou_state" in vars(self)
         if self._is_loading and "recipe" in self.policy_kwargs:
-            self.policy_kwargs["recipe"] = upgraded_recipe(self.policy_kwargs["recipe"])
-        is_dict = isinstance(self.observation_space, spaces.Dict)
-        self.replay_buffer_class = self.replay_buffer_class or (DictReplayBuffer if is_dict else ReplayBuffer)
+            self.policy_kwargs = upgraded_policy_kwargs(self.policy_kwargs, self.policy_class, self.observation_space)
         self._progress = Progress(self.observation_space)
         with warnings.catch_warnings():  # Neither is true here: we sum the returns, and count the interval in updates.
             warnings.filterwarnings("ignore", "`n_steps=|The number of environments used is greater")
             super()._setup_model()
+        if self.policy.pictures and (scout := self._collector.explorer.scout):
+            scout.serve_pooled_network()
+        if not self._is_loading:
+            defaults.say_what_was_assumed(self.policy)
         self._collector.observers.append(self._progress.observe)
         self._refill = min(REFILL, self._n_updates, self.buffer_size // 2)
 
@@ -183,6 +187,9 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
         """As in SB3, whose ``learn`` warms up again at each call. Until it has, the updates are made here."""
         starts = learning_starts - self._earlier_steps
         result = super().collect_rollouts(env, callback, train_freq, replay_buffer, action_noise, starts, log_interval)
+        if (every := self.steps_per_update) > 1:  # SB3 reads this count only as the number of updates.
+            updates = self.num_timesteps // every - (self.num_timesteps - result.episode_timesteps) // every
+            result = result._replace(episode_timesteps=updates)
         if starts < self.num_timesteps <= learning_starts and result.continue_training:
             steps = self.gradient_steps if self.gradient_steps >= 0 else result.episode_timesteps
             self.train(gradient_steps=steps, batch_size=self.batch_size)
@@ -240,9 +247,3 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
         self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
         self._logger.record("rollout/exploration_rate", self.exploration_rate)
         self._end_step()
-
-
-def _with_recipe(policy_kwargs: dict[str, Any] | None, recipe: Recipe) -> dict[str, Any]:
-    """The whole recipe is saved, so that a model keeps it when the defaults change."""
-    given = policy_kwargs or {}
-    return given | {"recipe": recipe._asdict() | given.get("recipe", {})}

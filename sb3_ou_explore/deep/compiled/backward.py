@@ -21,7 +21,7 @@ def backward(network: Network, n: int) -> None:
     for index in range(len(layers) - 1, 0, -1):
         layer, below = layers[index], layers[index - 1]
         if layer.kind in (LINEAR, LOOKUP):
-            _linear(layer, below, tensors[layer.weight], tensors[layer.weight + 1], n, index > 1)
+            _linear(layer, below, tensors[layer.weight], tensors[layer.weight + 1], n, index > 1 or below.option > 0)
         elif layer.kind == RMS_NORM:
             _rms_norm(layer, tensors, floats(below.values, (layer.inputs, n)))
         elif layer.kind == DUELING:

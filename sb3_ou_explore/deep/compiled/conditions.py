@@ -11,7 +11,17 @@ from stable_baselines3.common import policies
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from torch import nn
 
-from sb3_ou_explore.deep.compiled.layout import KINDS, Known, layer_list
+from sb3_ou_explore.deep.compiled.layout import (
+    KINDS,
+    Known,
+    classes_of,
+    count_features,
+    layer_list,
+    pooled_list,
+    shapes_of,
+)
+from sb3_ou_explore.deep.compiled.vectors import LANES
+from sb3_ou_explore.deep.networks.extractors import CombinedPictures, Convolution, PooledConvolutions
 from sb3_ou_explore.deep.networks.hooks import hook_dicts
 from sb3_ou_explore.deep.networks.scaling import Scaling
 from sb3_ou_explore.jit import JIT_ENABLED
@@ -48,8 +58,9 @@ def obstacles(policy: Any, known: Known) -> Iterator[str]:
     online, target = known.learner.networks(policy)
     for network in (online, target):
         yield from _network_obstacles(policy, network, known)
-    features = spaces.flatdim(policy.observation_space)
-    if layer_list(known.modules(online), features) != layer_list(known.modules(target), features):
+    features = count_features(classes_of(policy.observation_space, online))
+    built = [(pooled_list(each), layer_list(known.modules(each), features)) for each in (online, target)]
+    if built[0] != built[1]:
         yield f"the target network is not built like the online one; {_AS_BUILT}"
     parameters = [*online.parameters(), *target.parameters()]
     if len({parameter.data_ptr() for parameter in parameters}) != len(parameters):
@@ -74,20 +85,34 @@ def obstacles(policy: Any, known: Known) -> Iterator[str]:
         yield not_mirrored(name)
 
 
-def _flattens(extractor: Any, space: spaces.Space) -> bool:
-    flatteners: list[Any]
-    if type(extractor) is CombinedExtractor and isinstance(space, spaces.Dict):
-        flatteners = list(extractor.extractors.values()) if list(extractor.extractors) == list(space) else [None]
-    else:
-        flatteners = [extractor.flatten if type(extractor) is FlattenExtractor else None]
-    return all(type(each) is nn.Flatten for each in flatteners)
+def _is_known(extractor: Any, space: spaces.Space, *, may_pool: bool) -> bool:
+    if type(extractor) is FlattenExtractor:
+        return type(extractor.flatten) is nn.Flatten
+    if type(extractor) not in (CombinedExtractor, CombinedPictures) or not isinstance(space, spaces.Dict):
+        return may_pool and _is_pooled(extractor, space)
+    may_pool &= type(extractor) is CombinedPictures
+    return list(extractor.extractors) == list(space) and all(
+        type(each) is nn.Flatten or (may_pool and _is_pooled(each, space[key]))
+        for key, each in extractor.extractors.items()
+    )
+
+
+def _is_pooled(extractor: Any, space: spaces.Space) -> bool:
+    if type(extractor) is not PooledConvolutions or type(extractor.layers) is not nn.Sequential:
+        return False
+    picture = extractor.picture
+    shapes = space.shape, extractor.shifts.shape, extractor.gains.shape
+    return shapes == (picture.shape, (picture.n_planes, *picture.places), (picture.n_planes,)) and all(
+        type(layer) is Convolution and layer.window.filters % LANES == 0 for layer in extractor.layers
+    )
 
 
 def _network_obstacles(policy: Any, network: Any, known: Known) -> Iterator[str]:
     if type(network) is not known.network or type(getattr(network, known.learner.net)) is not nn.Sequential:
         yield f"the network is not the stock {known.network.__name__}; {_AS_BUILT}"
-    if not _flattens(extractor := network.features_extractor, policy.observation_space):
-        yield f"the features extractor, a {type(extractor).__name__}, does more than flatten; only MLPs are compiled"
+    extractor = network.features_extractor
+    if not _is_known(extractor, policy.observation_space, may_pool=hasattr(policy, "scaling")):
+        yield f"the features extractor is a {type(extractor).__name__}; only MLPs are compiled, and ScoutDQN's own CNN"
     if hasattr(policy, "scaling") and (network.scaling is not policy.scaling or type(policy.scaling) is not Scaling):
         yield f"the network's scaling is not the policy's own; {_AS_BUILT}"
     modules = known.modules(network)
@@ -99,8 +124,8 @@ def _network_obstacles(policy: Any, network: Any, known: Known) -> Iterator[str]
         yield f"the layers do not start with a Linear one, or one has no bias; {_AS_BUILT}"
     for tensor in (*network.parameters(), *network.buffers()):
         yield from _tensor_obstacles(tensor)
-    layers = layer_list(modules, spaces.flatdim(policy.observation_space))
-    shapes = [shape for layer in layers for shape in layer.shapes]
+    layers = layer_list(modules, count_features(classes_of(policy.observation_space, network)))
+    shapes = shapes_of(pooled_list(network), layers)
     if shapes != [parameter.shape for parameter in network.parameters()]:
         yield f"the layers do not fit each other, share parameters or have extra ones; {_AS_BUILT}"
     outputs = policy.action_space.n * getattr(policy, "n_quantiles", 1)

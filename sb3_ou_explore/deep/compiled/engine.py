@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from operator import attrgetter, is_
 from typing import Any, ClassVar
@@ -12,6 +13,7 @@ import torch as th
 from sb3_ou_explore.deep.compiled import kernels
 from sb3_ou_explore.deep.compiled.adam import adam_settings
 from sb3_ou_explore.deep.compiled.feed import Feed
+from sb3_ou_explore.deep.compiled.forward import ACTING, ONLINE, TARGET
 from sb3_ou_explore.deep.compiled.layout import Known, Layout
 from sb3_ou_explore.deep.compiled.watches import ADAM_STATE, watch_acting, watch_training
 from sb3_ou_explore.deep.compiled.workspace import Allocation
@@ -46,22 +48,28 @@ class Engine(ABC):
         rows = np.zeros(self._capacity, np.int64)
         values = np.zeros((len(rows), *self.space.online.shape[1:]), np.float32)
         item = self.space.network, rows, values
-        return bind(kernels.fill_greedy, item, self._observations, rows, self._all_legal, what="the greedy action")
+        return bind(
+            kernels.fill_greedy, item, ACTING, self._observations, rows, self._all_legal, what="the greedy action"
+        )
 
     @abstractmethod
-    def update(self, *arguments: Any) -> float:
-        """Take one gradient step on the workspace's batch, and return the loss.
+    def update(self, feed: Feed, *arguments: Any) -> float:
+        """Have ``feed`` fill the workspace, take one gradient step, and return the loss.
 
         :param arguments: Whether it is the first and the last of a call to ``train``, the gradient's largest norm, and
             Adam's settings.
         """
+
+    def filler(self, rows: np.ndarray, which: np.int64) -> Callable[[Any], np.ndarray]:
+        """What writes observations into ``rows``, as the MLP with ``which`` weights takes them."""
+        return Rows(self._parts, rows).fill
 
     def attach(self, *, training: bool) -> None:
         """Read the addresses of the online network and, for ``training``, of the target network and Adam's state."""
         model = self.learner.agent
         online, target = self.learner.networks(model)
         self._parts, self._feed = parts_of(model.policy.observation_space), None
-        self._rows = Rows(self._parts, self._observations)
+        self._fillers: dict[np.int64, Callable[[Any], np.ndarray]] = {}
         self._parameters = list(online.parameters())
         tensors = self.space.network.tensors
         tensors["online"] = tensors["acting"] = [parameter.data_ptr() for parameter in self._parameters]
@@ -94,28 +102,37 @@ class Engine(ABC):
             and len(self._groups) == 1
         )
 
-    def fill_greedy(self, observations: Any, actions: np.ndarray, legal: np.ndarray | None) -> None:
+    def acting_weights(self, step: int) -> np.int64:
+        """Which weights take this training step, made ready."""
+        return ACTING
+
+    def fill_greedy(self, observations: Any, actions: np.ndarray, legal: np.ndarray | None, step: int) -> None:
         """Replace each ``GREEDY`` in the actions of the training envs."""
-        self._fill_greedy(self._rows.fill(observations), actions, self._all_legal if legal is None else legal)
+        which = self.acting_weights(step)
+        if which not in self._fillers:
+            self._fillers[which] = self.filler(self._observations, which)
+        self._fill_greedy(
+            which, self._fillers[which](observations), actions, self._all_legal if legal is None else legal
+        )
 
     def greedy(self, observations: Any, n: int, legal: np.ndarray | None) -> np.ndarray:
         """The best actions for ``n`` observations. Each call has arrays of its own, so threads may share a model."""
-        rows = Rows.zeros(self._parts, n).fill(observations)
+        rows = self.filler(np.zeros((n, len(self.layout.classes)), np.float32), ACTING)(observations)
         actions = np.full(n, GREEDY, np.int64)
         for start in range(0, n, self._capacity):
             some = slice(start, start + self._capacity)
-            self._fill_greedy(rows[some], actions[some], self._all_legal if legal is None else legal[some])
+            self._fill_greedy(ACTING, rows[some], actions[some], self._all_legal if legal is None else legal[some])
         return actions
 
     def train(self, gradient_steps: int) -> float:
         """Take the gradient steps and return their mean loss."""
         if self._feed is None or not self._feed.is_current():
-            self._feed = Feed(self._replay, self.space)
+            fillers = self.filler(self.space.observations, ONLINE), self.filler(self.space.next_observations, TARGET)
+            self._feed = Feed(self._replay, self.space, *fillers)
         model, adam, total = self.learner.agent, adam_settings(self._group), 0.0
         max_norm = math.inf if model.max_grad_norm is None else model.max_grad_norm
         for step in range(gradient_steps):
-            self._feed.fill()
-            total += self.update(step == 0, step == gradient_steps - 1, max_norm, adam)
+            total += self.update(self._feed, step == 0, step == gradient_steps - 1, max_norm, adam)
             self._feed.keep_cuts()
             model._n_updates += 1
         if not all(map(is_, map(_gradient, self._parameters), self._gradients)):

@@ -1,17 +1,19 @@
 """Filling the workspace with a batch: in kernels from SB3's plain buffers, else from the buffer's own ``sample``."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from sb3_ou_explore.deep.compiled.memory import LEARNED
 from sb3_ou_explore.deep.compiled.workspace import Workspace
 from sb3_ou_explore.deep.mirrored import sampling_change
 from sb3_ou_explore.deep.observations import is_normalized
 from sb3_ou_explore.deep.replay.replay import Replay
 from sb3_ou_explore.deep.replay.sampling import check_action, clipped, has_plain_arrays, is_plain, watch_buffer
 from sb3_ou_explore.jit import bind
-from sb3_ou_explore.observations import Part, Rows, columns_of, parts_of
+from sb3_ou_explore.observations import Part, columns_of, parts_of
 
 _UNSCALED = np.zeros(0), np.zeros(0), 0.0, math.inf
 
@@ -19,15 +21,17 @@ _UNSCALED = np.zeros(0), np.zeros(0), 0.0, math.inf
 class Feed:
     """Make a new one when ``is_current()`` fails."""
 
-    def __init__(self, replay: Replay, space: Workspace) -> None:
+    def __init__(self, replay: Replay, space: Workspace, fill: Callable, fill_next: Callable) -> None:
+        """``fill`` and ``fill_next`` write observations into the workspace."""
         self._replay, model = replay, replay.agent
         buffer, self._normalizer, self._space = model.replay_buffer, model._vec_normalize_env, space
         self._parts = parts_of(model.policy.observation_space)
-        self._rows = Rows(self._parts, space.observations), Rows(self._parts, space.next_observations)
+        self._fill, self._fill_next = fill, fill_next
         mirrored = not (sampling_change(buffer) or buffer.optimize_memory_usage) and has_plain_arrays(buffer)
         self._sampler = replay.sampler(space.batch) if mirrored or replay.drawer else None
         self.is_current = self._sampler.is_current if self._sampler else watch_buffer(model).holds
-        self._gathers = self._bind_gathers(buffer) if self._sampler and self._sampler.mirrors_normalizer else []
+        can_gather = self._sampler and self._sampler.mirrors_normalizer and LEARNED not in space.network.classes
+        self._gathers = self._bind_gathers(buffer) if can_gather else []
 
     def _bind_gathers(self, buffer: Any) -> list[tuple[Part, Any]]:
         gathers, space, rows = [], self._space, buffer.rewards.size
@@ -58,8 +62,9 @@ class Feed:
         for part, gather in self._gathers:
             gather(*self._statistics(part))
         if not self._gathers:
-            for rows, observations in zip(self._rows, self._sampler.observations(), strict=True):
-                rows.fill(observations)
+            before, after = self._sampler.observations()
+            self._fill_next(after)
+            self._fill(before)  # Last, since convolutions keep this pass's values for the gradient.
 
     def keep_cuts(self) -> None:
         if self._sampler:
@@ -68,8 +73,8 @@ class Feed:
     def _fill_from_sample(self) -> None:
         batch, model = self._space.batch, self._replay.agent
         data = model.replay_buffer.sample(len(batch.actions), env=self._normalizer)
-        for rows, tensors in zip(self._rows, (data.observations, data.next_observations), strict=True):
-            rows.fill({key: t.numpy() for key, t in tensors.items()} if isinstance(tensors, dict) else tensors.numpy())
+        for fill, tensors in ((self._fill, data.observations), (self._fill_next, data.next_observations)):
+            fill({key: t.numpy() for key, t in tensors.items()} if isinstance(tensors, dict) else tensors.numpy())
         discounts = (1 - data.dones) * (model.gamma if data.discounts is None else data.discounts)
         batch.actions[:], batch.rewards[:] = data.actions.numpy().ravel(), data.rewards.numpy().ravel()
         batch.discounts[:] = discounts.numpy().ravel()

@@ -5,7 +5,18 @@ from typing import Any
 import numpy as np
 
 from sb3_ou_explore.deep.compiled.activations import activate
-from sb3_ou_explore.deep.compiled.memory import DUELING, LINEAR, LOOKUP, ONE, RMS_NORM, ZERO, Network, clear, floats
+from sb3_ou_explore.deep.compiled.memory import (
+    DUELING,
+    LEARNED,
+    LINEAR,
+    LOOKUP,
+    ONE,
+    RMS_NORM,
+    ZERO,
+    Network,
+    clear,
+    floats,
+)
 from sb3_ou_explore.deep.replay.sampling import clipped
 from sb3_ou_explore.jit import vectorised
 
@@ -36,6 +47,9 @@ def _encode(network: Network, observations: np.ndarray, rows: np.ndarray) -> Non
             if sparse:
                 for column in range(len(rows)):
                     features[i, column] = start
+        elif classes == LEARNED:
+            for column in range(len(rows)):
+                features[start, column] = observations[np.uint64(rows[column]), i]
         else:
             for column in range(len(rows)):
                 x = observations[rows[column], i]

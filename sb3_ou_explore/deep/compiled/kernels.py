@@ -7,7 +7,7 @@ import numpy as np
 
 from sb3_ou_explore.deep.compiled.adam import adam_step, add_leads, clip_factor, follow
 from sb3_ou_explore.deep.compiled.backward import backward, publish_gradient
-from sb3_ou_explore.deep.compiled.forward import ACTING, ONLINE, TARGET, forward
+from sb3_ou_explore.deep.compiled.forward import ONLINE, TARGET, forward
 from sb3_ou_explore.deep.compiled.losses import huber_loss, quantile_huber_loss
 from sb3_ou_explore.deep.compiled.memo import forget_if_changed, recall, remember
 from sb3_ou_explore.deep.compiled.memory import ONE, Network, clear, floats
@@ -16,14 +16,14 @@ from sb3_ou_explore.exploration.rule import GREEDY
 from sb3_ou_explore.jit import vectorised
 
 
-def fill_greedy(held: Any, observations: np.ndarray, actions: np.ndarray, legal: np.ndarray) -> None:
-    """Replace each ``GREEDY`` in ``actions`` by the online network's best legal action."""
+def fill_greedy(held: Any, which: int, observations: np.ndarray, actions: np.ndarray, legal: np.ndarray) -> None:
+    """Replace each ``GREEDY`` in ``actions`` by the best legal action under ``which`` weights."""
     (network, rows, values), n = held.item, 0
     for env in range(len(actions)):
         if actions[env] == GREEDY:
             rows[n] = env
             n += 1
-    forward(network, ACTING, observations, rows[:n], values)
+    forward(network, np.int64(which), observations, rows[:n], values)
     for column in range(n):
         env = rows[column]
         actions[env] = best_action(values[env], legal[env])
@@ -49,24 +49,20 @@ def dqn_update(held: Any, first: bool, last: bool, max_norm: float, adam: tuple[
         loss = quantile_huber_loss(outputs, batch.actions, space.targets, delta)
     else:
         loss = huber_loss(outputs, batch.actions, space.targets, delta)
-    _descend(network, n, max_norm, adam, 0.0, last)
+    backward(network, n)
+    _descend(network, max_norm, adam, 0.0, last)
     return loss
 
 
-def scout_update(
-    held: Any,
-    n_updates: int,
-    rate: float,
-    tau: float,
-    first: bool,
-    last: bool,
-    max_norm: float,
-    adam: tuple[float, ...],
-) -> float:
-    """Likewise ``ScoutLearner.update``. The mean of the weights then moves by ``rate``, and the target by ``tau``."""
+def scout_weights(held: Any) -> None:
+    """The first of three parts of ``ScoutLearner.update``, between which any convolutions run."""
+    add_leads(held.item)
+
+
+def scout_gradient(held: Any, n_updates: int) -> float:
+    """From the workspace's batch to the MLP's gradient. Return the loss."""
     space, recipe, limit, factors, (values, bootstraps, errors) = held.item
     network, batch, n, unit, knee = space.network, space.batch, len(space.rows), float(factors[-2]), float(factors[-1])
-    add_leads(network.tensors)
     forward(network, TARGET, space.next_observations, space.rows, space.next_target)
     forward(network, ONLINE, space.observations, space.rows, space.online)
     # The head's expansion keeps the order of the actions, so only the chosen outputs need it.
@@ -80,9 +76,15 @@ def scout_update(
     for row in range(n):
         delta[batch.actions[row], row] = -errors[row] / n  # The expansion's slope is the error's divisor.
         loss += 0.5 * errors[row] ** 2 / n
-    _descend(network, n, max_norm, adam, recipe.weight_decay, last)
-    follow(network.tensors, np.float32(rate), np.float32(tau))
+    backward(network, n)
     return loss
+
+
+def scout_step(held: Any, rate: float, tau: float, first: bool, last: bool, max_norm: float, adam: tuple) -> None:
+    """Descend. The mean of the weights then moves by ``rate``, and the target network by ``tau``."""
+    network, recipe = held.item[0].network, held.item[1]
+    _descend(network, max_norm, adam, recipe.weight_decay, last)
+    follow(network.tensors, np.float32(rate), np.float32(tau))
 
 
 @vectorised
@@ -99,9 +101,8 @@ def _start_gradient(network: Network, n: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @vectorised
-def _descend(network: Network, n: int, max_norm: float, adam: tuple[float, ...], decay: float, publish: bool) -> None:
+def _descend(network: Network, max_norm: float, adam: tuple[float, ...], decay: float, publish: bool) -> None:
     """An infinite ``max_norm`` means no clipping."""
-    backward(network, n)
     factor = ONE if max_norm == np.inf else clip_factor(network.tensors, max_norm)
     adam_step(network.tensors, factor, adam, decay)
     if publish:

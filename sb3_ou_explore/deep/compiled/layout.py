@@ -1,5 +1,6 @@
-"""A torch MLP as a list of layers that the kernels know."""
+"""A torch network as lists of layers that the kernels know."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -10,7 +11,9 @@ from torch import nn
 
 from sb3_ou_explore.deep.compiled import memory
 from sb3_ou_explore.deep.learners.learner import Learner
+from sb3_ou_explore.deep.networks.extractors import Window, pooled_parts
 from sb3_ou_explore.deep.networks.heads import Dueling
+from sb3_ou_explore.deep.networks.pictures import Picture
 from sb3_ou_explore.deep.networks.torsos import PlainRMSNorm
 from sb3_ou_explore.mirrors import Mirror
 from sb3_ou_explore.observations import parts_of
@@ -54,9 +57,24 @@ class Layer(NamedTuple):
     shapes: tuple[tuple[int, ...], ...]
 
 
+class Pooled(NamedTuple):
+    """The convolutions of one board or picture."""
+
+    key: str | None
+    picture: Picture
+    windows: tuple[Window, ...]
+    #: The filters that are passed on place by place, and the number of features.
+    placed: int
+    width: int
+    #: The shapes of its parameters, and where they are among the network's.
+    shapes: tuple[tuple[int, ...], ...]
+    tensors: slice
+
+
 class Layout(NamedTuple):
     """All that decides the shape and the constants of a workspace."""
 
+    pooled: tuple[Pooled, ...]
     layers: tuple[Layer, ...]
     classes: tuple[int, ...]
     #: What SB3 multiplies each number that is not a class by.
@@ -66,6 +84,11 @@ class Layout(NamedTuple):
     recipe: Any
     batch_size: int
     n_envs: int
+
+
+def shapes_of(pooled: Iterable[Pooled], layers: Iterable[Layer]) -> list[tuple[int, ...]]:
+    """Of a network's parameters, in torch's order."""
+    return [shape for each in pooled for shape in each.shapes] + [shape for each in layers for shape in each.shapes]
 
 
 def layer_list(modules: Iterable[Any], width: int) -> list[Layer]:
@@ -86,22 +109,46 @@ def layer_list(modules: Iterable[Any], width: int) -> list[Layer]:
     return layers
 
 
+def pooled_list(network: Any) -> list[Pooled]:
+    """What the network's extractor does to boards and pictures, if its parameters fit."""
+    found, first = [], 0
+    for key, extractor in pooled_parts(network.features_extractor).items():
+        picture, windows = extractor.picture, tuple(layer.window for layer in extractor.layers)
+        planes, places, shapes = picture.n_planes + len(extractor.coordinates), picture.places, []
+        for window in windows:
+            shapes += [(window.side**2 * planes, window.filters), (window.filters,)]
+            planes, places = window.filters, window.places(places)
+        width, tensors = planes + extractor.placed * math.prod(places), slice(first, first := first + len(shapes))
+        found.append(Pooled(key, picture, windows, extractor.placed, width, tuple(shapes), tensors))
+    return found
+
+
+def classes_of(space: spaces.Space, network: Any) -> tuple[int, ...]:
+    """As ``Network.classes``."""
+    learned = {each.key: [memory.LEARNED] * each.width for each in pooled_list(network)}
+    return tuple(count for part in parts_of(space) for count in learned.get(part.key) or part.classes)
+
+
+def count_features(classes: tuple[int, ...]) -> int:
+    return sum(max(count, 1) for count in classes)
+
+
 def layout_of(model: Any, known: Known, batch_size: int) -> Layout:
     """The layout of a model that meets the conditions."""
-    parts = parts_of(model.observation_space)
-    online, features = known.learner.networks(model)[0], spaces.flatdim(model.observation_space)
-    recipe = getattr(model.policy, "recipe", None)
-    classes = tuple(count for part in parts for count in part.classes)
+    online, recipe = known.learner.networks(model)[0], getattr(model.policy, "recipe", None)
+    pooled, classes = pooled_list(online), classes_of(model.observation_space, online)
+    features = count_features(classes)
     gains = [
         [1 / 255 if online.normalize_images and is_image_space(part.space) else 1.0] * part.width
-        for part in parts
-        if not part.is_one_hot
+        for part in parts_of(model.observation_space)
+        if not (part.is_one_hot or any(each.key == part.key for each in pooled))
     ]
     first, *rest = layer_list(known.modules(online), features)
-    if features >= LOOKUP_RATIO * len(classes):
+    if features >= LOOKUP_RATIO * len(classes) and not pooled:
         first = first._replace(kind=memory.LOOKUP)
     return Layout(
-        layers=(Layer(memory.INPUT, len(classes), features, 0.0, ()), first, *rest),
+        pooled=tuple(pooled),
+        layers=(Layer(memory.INPUT, len(classes), features, float(bool(pooled)), ()), first, *rest),
         classes=classes,
         gains=tuple(gain for part in gains for gain in part),
         n_actions=int(model.action_space.n),

@@ -16,6 +16,8 @@ ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 
 # The kinds of layer. A LOOKUP is a first Linear layer that picks the weights of one-hot inputs.
 INPUT, LOOKUP, LINEAR, RMS_NORM, DUELING, RELU, LEAKY_RELU, TANH, ELU, SILU, GELU = range(11)
+#: In place of a count of classes: the number is a feature that the convolutions have made.
+LEARNED = -1
 
 LAYER = np.dtype(
     [
@@ -26,7 +28,8 @@ LAYER = np.dtype(
         ("values", np.int64),  # The address of its outputs.
         ("delta", np.int64),  # The address of the loss's gradient at its outputs.
         ("spare", np.int64),  # The address of scratch space; for the INPUT, of the shifts, the gains and the clip.
-        ("option", np.float32),  # LeakyReLU's slope, ELU's alpha, RMSNorm's eps, or Dueling's gain.
+        # LeakyReLU's slope, ELU's alpha, RMSNorm's eps or Dueling's gain; for the INPUT, whether it needs a delta.
+        ("option", np.float32),
     ],
     align=True,
 )
@@ -48,7 +51,7 @@ TENSOR = np.dtype(
 class Network(NamedTuple):
     layers: np.ndarray
     tensors: np.ndarray
-    #: For each number of an observation, its count of one-hot classes, or 0.
+    #: For each number of an observation, its count of one-hot classes, 0, or ``LEARNED``.
     classes: np.ndarray
 
 

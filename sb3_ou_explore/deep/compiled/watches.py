@@ -34,7 +34,7 @@ def watch_training(model: Any, known: Known) -> Watch:
     slots: list[Any] = [(vars(model), f"{learner.net}_target"), (vars(model.policy), "optimizer")]
     slots += [(vars(optimizer), key) for key in ("state", "param_groups", "step")]
     slots += [(optimizer.param_groups[0], key) for key in (*ADAM_OPTIONS, "params", "betas", "eps")]
-    tensors, hooks = list(target.parameters()), hook_dicts(list(target.modules()), optimizer)
+    tensors, hooks = [*target.parameters(), *target.buffers()], hook_dicts(list(target.modules()), optimizer)
     for parameter in online.parameters():
         state = optimizer.state[parameter]
         slots += [(optimizer.state, parameter), *((state, key) for key in ADAM_STATE)]

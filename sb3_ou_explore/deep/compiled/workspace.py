@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_ou_explore.deep.compiled.layout import Layout
+from sb3_ou_explore.deep.compiled.layout import Layout, shapes_of
 from sb3_ou_explore.deep.compiled.memory import DUELING, INPUT, LAYER, LINEAR, RMS_NORM, TENSOR, Network
 from sb3_ou_explore.deep.replay.batch import Batch, empty_batch
 
@@ -31,7 +31,7 @@ class Allocation:
     def __init__(self, layout: Layout) -> None:
         self._arrays: list[np.ndarray] = []
         #: The gradient of each parameter, in the parameter's shape.
-        self.gradients = [_floats(*shape) for layer in layout.layers for shape in layer.shapes]
+        self.gradients = [aligned_floats(*shape) for shape in shapes_of(layout.pooled, layout.layers)]
         self._largest = max(gradient.size for gradient in self.gradients)
         network = Network(self._layers(layout), self._tensors(), np.array(layout.classes, np.int64))
         size, width, n_actions = layout.batch_size, len(layout.classes), layout.n_actions
@@ -39,22 +39,23 @@ class Allocation:
         self.space = Workspace(
             network=network,
             batch=empty_batch(size, n_actions),
-            observations=_floats(size, width),
-            next_observations=_floats(size, width),
+            observations=aligned_floats(size, width),
+            next_observations=aligned_floats(size, width),
             rows=np.arange(size, dtype=np.int64),
-            online=_floats(size, n_quantiles, n_actions),
-            next_target=_floats(size, n_quantiles, n_actions),
-            targets=_floats(size, n_quantiles),
+            online=aligned_floats(size, n_quantiles, n_actions),
+            next_target=aligned_floats(size, n_quantiles, n_actions),
+            targets=aligned_floats(size, n_quantiles),
         )
 
     def _address(self, size: int, values: object = 0.0) -> int:
-        self._arrays.append(array := _floats(size))
+        self._arrays.append(array := aligned_floats(size))
         array[:] = values
         return array.ctypes.data
 
     def _layers(self, layout: Layout) -> np.ndarray:
-        n, table, n_tensors = max(layout.batch_size, layout.n_envs), [], 0
-        deltas = [self._address(n * max(layer.outputs for layer in layout.layers[1:])) for _ in range(2)]
+        n, table = max(layout.batch_size, layout.n_envs), []
+        n_tensors, with_deltas = sum(len(each.shapes) for each in layout.pooled), layout.layers[not layout.pooled :]
+        deltas = [self._address(n * max(layer.outputs for layer in with_deltas)) for _ in range(2)]
         live_weights = self._address(self._largest)
         for layer in layout.layers:
             if layer.kind in (LINEAR, DUELING):  # The others turn their delta into the one below in place.
@@ -80,7 +81,7 @@ class Allocation:
         return table
 
 
-def _floats(*shape: int) -> np.ndarray:
+def aligned_floats(*shape: int) -> np.ndarray:
     """Zeros that start on a cache line, as torch's tensors do: vector loads that straddle two are slower."""
     spare = np.zeros(math.prod(shape) + 16, np.float32)
     return spare[-spare.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)

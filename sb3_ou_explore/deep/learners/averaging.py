@@ -38,16 +38,16 @@ class Average:
             lead.zero_()
 
     @contextmanager
-    def latest(self, network: nn.Module, rate: float) -> Iterator[None]:
-        """Within the block the network has the latest weights. Then the mean moves ``rate`` of the way to them."""
+    def latest(self, network: nn.Module, rate: float | None = None) -> Iterator[None]:
+        """Within the block the network has the latest weights. Then the mean moves any ``rate`` of the way to them."""
         pairs = zip(network.parameters(), self.leads_of(network), strict=True)
         learning = [(each.data, lead, each.data.clone()) for each, lead in pairs if each.requires_grad]
         try:
             for weights, lead, _ in learning:
                 weights += lead
             yield
-            for weights, lead, mean in learning:
-                th.sub(weights, mean.lerp_(weights, rate), out=lead)
+            for weights, lead, mean in learning if rate is not None else ():
+                th.sub(weights, mean.lerp_(weights, rate), out=lead)  # type: ignore[arg-type]
         finally:
             for weights, _, mean in learning:
                 weights.copy_(mean)

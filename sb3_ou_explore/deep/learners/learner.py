@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -65,6 +66,10 @@ class Learner(ABC):
     def step(self) -> None:
         self.agent.policy.optimizer.step()
 
+    def acting(self, step: int) -> AbstractContextManager[None]:
+        """Within the block, the policy is the one that takes this training step."""
+        return nullcontext()
+
     def get_arrays(self) -> dict[str, np.ndarray]:
         """What has to be saved besides the policy and its optimizer."""
         return {}
@@ -76,3 +81,10 @@ class Learner(ABC):
 def as_array(tensor: th.Tensor) -> np.ndarray:
     """A tensor as the targets take it."""
     return np.ascontiguousarray(tensor.detach().float().cpu().numpy())
+
+
+def as_arrays(*tensors: th.Tensor) -> list[Any]:
+    """Several, in one read from the device, since each read waits for it to finish."""
+    joined = as_array(th.cat([each.detach().flatten() for each in tensors]))
+    pieces = np.split(joined, np.cumsum([each.numel() for each in tensors])[:-1])
+    return [piece.reshape(each.shape) for piece, each in zip(pieces, tensors, strict=True)]

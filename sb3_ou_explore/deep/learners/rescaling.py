@@ -11,7 +11,9 @@ from stable_baselines3.common.preprocessing import get_flattened_obs_dim
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from torch import nn
 
+from sb3_ou_explore.deep.learners import backgrounds
 from sb3_ou_explore.deep.learners.averaging import Average
+from sb3_ou_explore.deep.networks.extractors import CombinedPictures, pooled_parts
 from sb3_ou_explore.deep.networks.heads import compress
 from sb3_ou_explore.deep.networks.scaling import KNEE
 from sb3_ou_explore.deep.replay.scout import ScoutReplay
@@ -52,6 +54,8 @@ class Rescaler:
         leads, is_whole = average.leads_of(policy.q_net), _is_blank(policy) or replay.size >= experience // 2
         if policy.scaling.width and (is_whole or replay.size >= ENOUGH_OBSERVATIONS):
             rescale_observations(policy, leads, *replay.spread_sample(ROWS))
+        if policy.pictures and policy.recipe.standardize and (is_whole or replay.size >= ENOUGH_OBSERVATIONS):
+            rescale_pictures(policy, leads, replay.spread_sample(ROWS)[0])
         rewards = replay.rewards()
         if (is_whole or replay.size >= ENOUGH_REWARDS) and (unit := value_unit(rewards, replay.effective_horizon())):
             # An older model's head is linear, and stays so until it has a huge penalty to reach.
@@ -114,6 +118,14 @@ def rescale_observations(policy: Any, leads: list[th.Tensor], observations: Any,
     scaling.clip.fill_(recipe.clip)
 
 
+def rescale_pictures(policy: Any, leads: list[th.Tensor], observations: Any) -> None:
+    online, target = (pooled_parts(each.features_extractor) for each in (policy.q_net, policy.q_net_target))
+    lead = dict(zip(policy.q_net.parameters(), leads, strict=True))
+    for key, extractor in online.items():
+        part = observations if key is None else observations[key]
+        backgrounds.refit([extractor, target[key]], lead[extractor.layers[0].weight], part, _is_blank(policy))
+
+
 @th.no_grad()
 def rescale_values(policy: Any, leads: list[th.Tensor], observations: Any, unit: float, knee: float) -> None:
     """Count values in ``unit``. The head keeps every choice, and the values as nearly as a linear layer can."""
@@ -161,7 +173,7 @@ def _features(policy: Any) -> np.ndarray | None:
     """Which input of the first layer each standardised number is; None if a user's extractor lies between them."""
     extractor, space, start = policy.q_net.features_extractor, policy.observation_space, 0
     starts: dict[str | None, int] = {None: 0}
-    if type(extractor) is CombinedExtractor:
+    if type(extractor) in (CombinedExtractor, CombinedPictures):
         for key, inner in extractor.extractors.items():
             starts[key], start = start, start + getattr(inner, "features_dim", get_flattened_obs_dim(space[key]))
     elif type(extractor) is not FlattenExtractor:

@@ -37,6 +37,6 @@ def expand(outputs: th.Tensor, unit: th.Tensor, knee: th.Tensor) -> th.Tensor:
     return unit * th.where(outputs < 0, knee * sinh, outputs)
 
 
-def compress(values: th.Tensor, unit: float, knee: float) -> th.Tensor:
+def compress(values: th.Tensor, unit: th.Tensor | float, knee: th.Tensor | float) -> th.Tensor:
     """The inverse of :func:`expand`."""
     return th.where(values < 0, knee * th.asinh(values / (unit * knee)), values / unit)

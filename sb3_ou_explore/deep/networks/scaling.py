@@ -1,6 +1,7 @@
 """The units in which ScoutDQN's network sees observations and gives values. ``learners/rescaling.py`` chooses them."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import torch as th
@@ -9,6 +10,7 @@ from stable_baselines3.common.preprocessing import is_image_space, preprocess_ob
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from torch import nn
 
+from sb3_ou_explore.deep.networks.extractors import CombinedPictures
 from sb3_ou_explore.deep.recipe import Recipe
 from sb3_ou_explore.observations import columns_of, parts_of
 
@@ -22,21 +24,29 @@ class Scaling(nn.Module):
 
     :param extractor: The features extractor's class. If it only flattens, even an image is just numbers. A user's own
         gets whole numbers as they are, since it may look them up or mask with them.
+    :param pooled: The keys of the parts that pass as they are, to convolutions that scale them.
     """
 
     #: The shifts, the gains, the clip, the unit and the knee, in the one tensor that the kernels read.
     factors: th.Tensor
 
-    def __init__(self, space: spaces.Space, recipe: Recipe, normalize_images: bool, extractor: type) -> None:
+    def __init__(
+        self,
+        space: spaces.Space,
+        recipe: Recipe,
+        normalize_images: bool,
+        extractor: type,
+        pooled: Collection[str | None],
+    ) -> None:
         super().__init__()
-        self.space, self.normalize_images = space, normalize_images
+        self.space, self.normalize_images, self.pooled = space, normalize_images, pooled
         #: The parts that are standardised.
         self.parts = [
             part
             for part in parts_of(space)
-            if recipe.standardize and not part.is_one_hot
+            if recipe.standardize and not part.is_one_hot and part.key not in pooled
             if extractor is FlattenExtractor or not is_image_space(part.space, normalized_image=not normalize_images)
-            if extractor in (FlattenExtractor, CombinedExtractor) or part.space.dtype.kind == "f"
+            if extractor in (FlattenExtractor, CombinedExtractor, CombinedPictures) or part.space.dtype.kind == "f"
         ]
         self.width = sum(part.width for part in self.parts)
         self._columns = {part.key: where for part, where in zip(self.parts, columns_of(self.parts), strict=True)}
@@ -69,6 +79,8 @@ class Scaling(nn.Module):
         return scaled.get(None, scaled)
 
     def _scaled(self, key: str | None, space: Any, values: th.Tensor) -> Any:
+        if key in self.pooled:
+            return values
         if key not in self._columns:
             return preprocess_obs(values, space, self.normalize_images)
         shift, gain = (each[self._columns[key]].reshape(space.shape) for each in (self.shifts, self.gains))

@@ -3,5 +3,6 @@
 from sb3_ou_explore.envs.everyday.choices import Knapsack, Offers
 from sb3_ou_explore.envs.everyday.four_in_a_row import FourInARow
 from sb3_ou_explore.envs.everyday.operations import Battery, Dispatch, LostSales
+from sb3_ou_explore.envs.everyday.snake import Snake
 
-__all__ = ["Battery", "Dispatch", "FourInARow", "Knapsack", "LostSales", "Offers"]
+__all__ = ["Battery", "Dispatch", "FourInARow", "Knapsack", "LostSales", "Offers", "Snake"]

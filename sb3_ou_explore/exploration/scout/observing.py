@@ -14,6 +14,7 @@ from sb3_ou_explore.exploration.scout.graph import ending_of
 from sb3_ou_explore.exploration.scout.memory import Memory, empty_memory, recount
 from sb3_ou_explore.exploration.scout.outings import advise, burst_epsilon, take_note
 from sb3_ou_explore.exploration.scout.scout import Scout
+from sb3_ou_explore.exploration.scout.share import note_picture
 from sb3_ou_explore.exploration.scout.sketch import Sketcher, draw_sketch, fingerprint, sketcher_for
 from sb3_ou_explore.exploration.scout.trail import (
     allow_least_tried,
@@ -62,6 +63,10 @@ class ObservingScout(Scout):
     def use(self, rng: np.random.Generator) -> None:
         """Draw from ``rng`` from now on."""
         self._rng, self._kernels = rng, None
+
+    def serve_pooled_network(self) -> None:
+        """For an agent with convolutions, to which :mod:`trail` and :mod:`share` apply a rule each."""
+        self.trail, self._kernels = self.trail._replace(is_pooled=True), None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_kernels": None}
@@ -125,12 +130,14 @@ class ObservingScout(Scout):
         steps = self.memory.clock[0].steps if self._recounts else 0
         remembered = {f"memory_{name}": array[:steps] for name, array in self.memory._asdict().items()}
         grid = {"origins": self.grid.origins, "scales": self.grid.scales}
-        return super()._state() | remembered | grid | {"mismatches": self.trail.mismatches}
+        trail = {"mismatches": self.trail.mismatches, "repeats": self.trail.repeats}
+        return super()._state() | remembered | grid | trail
 
     def _restore(self, saved: Mapping[str, Any]) -> None:
         super()._restore(saved)
         self.grid.origins[:], self.grid.scales[:] = saved["origins"], saved["scales"]
         self.trail.mismatches[:] = saved.get("mismatches", 0)  # Format 3 has none.
+        self.trail.repeats[:] = saved.get("repeats", 0)  # Nor has format 4.
         for name, array in self.memory._asdict().items():
             array[: len(saved[f"memory_{name}"])] = saved[f"memory_{name}"]
         if not ((self.memory.actions >= 0) & (self.memory.actions < self.preferences.shape[1])).all():
@@ -195,6 +202,8 @@ def _note_all(
         memory.next_fingerprints[row] = positions.fingerprints[env]
         _copy(positions.sketches[env], memory.next_sketches[sketched])
         next_key, ending = _key(positions, memory, env), memory.endings[row]
+        if trail.is_pooled:
+            note_picture(outings.account, env, rewards[env], not clock.on_grid)
         take_note(outings, env, key, legal, action, rewards[env], next_key, ending, is_exact)
         follow(trail, env, memory.fingerprints[row], action, rewards[env], positions.fingerprints[env], ending)
         clock.steps += 1

@@ -8,6 +8,9 @@ contest has news. Its *credit* is 1 up to a debt of 100, and gone at 200. Of all
 
 or ε/10 if that is more. The *discovery rate* d is the recent share of the scout's steps that tried an action for the
 first time in its cell. With no signal the credit is 1, and d counts as at least 0.2.
+
+Cells say little of boards and pictures that do not repeat. There, a reward that *changes often* is a signal too, and
+each change adds ½ to the debt.
 """
 
 from typing import Any, NamedTuple
@@ -35,9 +38,11 @@ GRACE = 100.0
 COSTS_CHARGE = 0.1
 #: With no credit left, outings get this much of ε: of the steps, or of the trials if they are the shorter ones.
 LAST_OUTINGS = 0.1
+#: A reward changes often if it has done so this many times in about this many steps. A prize makes two changes.
+OFTEN, OFTEN_STEPS, CHANGE_CHARGE = 100.0, 20_000, 0.5
 
 #: ``owed`` is the sum of the share so far, less the scout's steps. ``envs_out`` are on an outing.
-LEDGER = fields(debt=float, discovery_rate=float, owed=float, envs_out=np.int64)
+LEDGER = fields(debt=float, discovery_rate=float, owed=float, envs_out=np.int64, changes=float)
 
 
 class Account(NamedTuple):
@@ -53,7 +58,8 @@ class Account(NamedTuple):
 
 @jitable
 def _has_signal(account: Account) -> bool:
-    return account.contest.standing[0].leads or (account.trust_shaping and is_shaped(account.shaping))
+    shows_way = is_shaped(account.shaping) or account.ledger[0].changes > OFTEN
+    return account.contest.standing[0].leads or (account.trust_shaping and shows_way)
 
 
 @jitable
@@ -86,6 +92,19 @@ def note_try(account: Account, is_first: bool, leads_on: bool) -> None:
     ledger.discovery_rate += (is_first - ledger.discovery_rate) / WINDOW
     if is_first and leads_on and is_stuck(account.contest):
         ledger.debt = -GRACE
+
+
+@jitable
+def note_picture(account: Account, env: int, reward: float, repeats: bool) -> None:
+    """Before :func:`note_reward`, for an agent with convolutions.
+
+    :param repeats: Whether observations do, so that each is a cell.
+    """
+    ledger = account.ledger[0]
+    has_changed = not repeats and reward != account.contest.trials[env].last_reward
+    ledger.changes += has_changed - ledger.changes / OFTEN_STEPS
+    if has_changed and account.trust_shaping and ledger.changes > OFTEN:
+        ledger.debt = min(ledger.debt + CHANGE_CHARGE, 2 * GRACE)
 
 
 @jitable

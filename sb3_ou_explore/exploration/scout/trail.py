@@ -9,6 +9,9 @@ distribution p. The first comparison then fails with a chance of at least 1 − 
 is at most twice that. Hidden state makes outcomes repeat within an episode, and differ between episodes.
 Both counts fade, so the verdict follows the env.
 
+A network that pools over places hides state by itself, since it sees boards as alike that are not. Its agent minds
+circles from the start, unless repeated actions show that outcomes are left to chance, where a circle may be no fault.
+
 **Waiting** is no circle. An action that has worked from an observation, and now changes nothing, may be repeated.
 One that has paid there clears the trail, even when it does not pay.
 """
@@ -25,6 +28,8 @@ from sb3_ou_explore.jit import fields, jitable
 RATIO, MARGIN = 4, 8
 #: The counts fade over about this many steps, and also over this many comparisons.
 FADING_STEPS, FADING_COMPARISONS = 20_000, 1000
+#: Outcomes are left to chance while over this share of repeated actions have had another one, plus this many.
+CHANCE_SHARE, CHANCE_MARGIN = 0.05, 2
 #: An action that has worked may be repeated in vain so many times; or so many, if it worked straight after failing.
 SHORT_WAIT, LONG_WAIT = 4, 500
 #: "Soon" is within this many steps, or as many as there are actions.
@@ -55,6 +60,8 @@ MARK = fields(
 #: or by an action that pays.
 WALK = fields(steps=np.int64, episode_start=np.int64, cleared_at=np.int64)
 MISMATCHES = fields(within=float, between=float)
+#: Actions that were repeated from an observation within an episode, and those that then had another outcome.
+REPEATS = fields(count=float, changed=float)
 
 
 class Trail(NamedTuple):
@@ -63,21 +70,26 @@ class Trail(NamedTuple):
     marks: Any
     walks: Any
     mismatches: Any
+    repeats: Any
     #: The legal actions that were tried least since the trail was cleared, from where the env is.
     allowed: np.ndarray
     #: Whether state is hidden, and the last step led back to an observation on the trail.
     looped: np.ndarray
     is_used: bool
+    #: Whether the agent's network pools over places.
+    is_pooled: bool = False
 
 
 def empty_trail(n_actions: int, n_envs: int, is_used: bool) -> Trail:
-    arrays = np.zeros(SLOTS, MARK), np.zeros(n_envs, WALK), np.zeros(1, MISMATCHES)
+    arrays = np.zeros(SLOTS, MARK), np.zeros(n_envs, WALK), np.zeros(1, MISMATCHES), np.zeros(1, REPEATS)
     return Trail(*arrays, np.ones((n_envs, n_actions), bool), np.zeros(n_envs, bool), is_used)
 
 
 @jitable
 def state_is_hidden(trail: Trail) -> bool:
-    return trail.is_used and trail.mismatches[0].between > RATIO * trail.mismatches[0].within + MARGIN
+    mismatches, repeats = trail.mismatches[0], trail.repeats[0]
+    by_network = trail.is_pooled and repeats.changed < CHANCE_SHARE * repeats.count + CHANCE_MARGIN
+    return trail.is_used and (by_network or mismatches.between > RATIO * mismatches.within + MARGIN)
 
 
 @jitable
@@ -115,6 +127,8 @@ def follow(trail: Trail, env: int, place: int, action: int, reward: float, next_
     walk = trail.walks[env]
     walk.steps += 1
     _fade(trail, FADING_STEPS)
+    trail.repeats[0].count *= 1 - 1 / FADING_STEPS
+    trail.repeats[0].changed *= 1 - 1 / FADING_STEPS
     mark = _mark(trail, env, place, action, next_place)
     is_wait = _is_wait(mark, walk, next_place == place and ending != TRUE_END)
     mark.tries -= is_wait
@@ -148,6 +162,9 @@ def _is_wait(mark: Any, walk: Any, in_vain: bool) -> bool:
 def _mark(trail: Trail, env: int, place: int, action: int, outcome: int) -> Any:
     key, walk, tries = _key(env, place, action), trail.walks[env], _tries(trail, env, place, action)
     mark = trail.marks[scattered(key) % SLOTS]
+    if mark.key == key and mark.step > walk.episode_start:
+        trail.repeats[0].count += 1
+        trail.repeats[0].changed += outcome != mark.last_outcome
     if mark.key != key:
         mark.first_outcome, mark.old_outcome = outcome, _NO_OUTCOME
         mark.failed_at = mark.waits = mark.gambles = 0

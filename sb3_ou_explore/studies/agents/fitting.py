@@ -8,34 +8,38 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 
+from sb3_ou_explore.deep.networks.pictures import picture_of
 from sb3_ou_explore.exploration.masks import INFO_KEY, MaskReader
 
 #: SB3's convolutions need images of this side.
 _MIN_IMAGE_SIDE = 36
 
 
-def flattened(env: gym.Env) -> gym.Env:
-    """``env`` with a Tuple flattened, or a Dict's nested parts and small images."""
+def flattened(env: gym.Env, *, for_scout: bool = False) -> gym.Env:
+    """``env`` with a Tuple flattened, or a Dict's nested parts and, unless it is ``for_scout``, small images."""
     space = env.observation_space
     if isinstance(space, spaces.Tuple):
         env = gym.wrappers.FlattenObservation(env)
-    elif isinstance(space, spaces.Dict) and (awkward := [key for key in space if _needs_flattening(space[key])]):
+    elif isinstance(space, spaces.Dict) and (awkward := [key for key in space if _is_awkward(space[key], for_scout)]):
         flat = spaces.Dict(space.spaces | {key: spaces.flatten_space(space[key]) for key in awkward})
         env = gym.wrappers.TransformObservation(env, partial(_flatten_parts, space, awkward), flat)
     return env
 
 
-def policy_for(space: gym.Space) -> str:
-    """The name of SB3's policy for these observations."""
+def policy_for(space: gym.Space, *, for_scout: bool = False) -> str:
+    """The name of the policy for these observations: ScoutDQN's, or SB3's."""
     if isinstance(space, spaces.Dict):
         return "MultiInputPolicy"
-    return "CnnPolicy" if is_image_space(space) and not _needs_flattening(space) else "MlpPolicy"
+    is_picture = picture_of(space) if for_scout else is_image_space(space) and not _is_awkward(space, for_scout)
+    return "CnnPolicy" if is_picture else "MlpPolicy"
 
 
-def _needs_flattening(part: gym.Space) -> bool:
+def _is_awkward(part: gym.Space, for_scout: bool) -> bool:
     """SB3 takes no nested part of a Dict, and sends each array of bytes with three axes through convolutions."""
     if isinstance(part, spaces.Dict | spaces.Tuple):
         return True
+    if for_scout and picture_of(part):
+        return False
     return is_image_space(part) and sorted(part.shape or ())[1] < _MIN_IMAGE_SIDE
 
 

@@ -41,14 +41,15 @@ class SB3(Adapter):
         if not (isinstance(setup.agent, type) and issubclass(setup.agent, BaseAlgorithm)):
             raise ValueError(f"agent={setup.agent!r} is not valid; name an SB3 algorithm or a tabular agent.")
         super().__init__(setup)
+        self._is_scout = issubclass(setup.agent, ScoutDQN)
         # ScoutDQN keeps statistics of what it is fed. Behind VecNormalize, they would not fit the env's own numbers.
-        self._normalize = not issubclass(setup.agent, ScoutDQN) and setup.normalize
+        self._normalize = not self._is_scout and setup.normalize
         # MaskablePPO takes use_masking in learn, where it is on by default, and reads only the env's method.
         in_learn = "use_masking" in inspect.signature(setup.agent.learn).parameters
         self._learn_masks = {"use_masking": setup.settings.get("use_masking") is not False} if in_learn else {}
 
     def fit(self, env: gym.Env) -> gym.Env:
-        env = flattened(env)
+        env = flattened(env, for_scout=self._is_scout)
         return MasksFromInfo(env) if self._learn_masks.get("use_masking") and not has_mask_method(env) else env
 
     def uses_masks(self, env: gym.Env) -> bool:
@@ -74,7 +75,7 @@ class SB3(Adapter):
         default = parameters.get("max_grad_norm")
         if settings.get("max_grad_norm", 0) is not None or (default and default.default is not None):
             checks.number("max_grad_norm", settings.get("max_grad_norm", 0), 0)
-        policy, aliases = policy_for(env.observation_space), self.setup.agent.policy_aliases
+        policy, aliases = policy_for(env.observation_space, for_scout=self._is_scout), self.setup.agent.policy_aliases
         # VecNormalize turns an image into real numbers, and ARS has no convolutions.
         if policy == "CnnPolicy" and (self._normalize or not any(name.startswith("Cnn") for name in aliases)):
             policy = "MlpPolicy"

@@ -242,8 +242,6 @@ def test_images_train_and_load(policy, space, tmp_path):
 
 
 def test_the_default_buffer_fits_in_memory():
-    frames = toy(spaces.Box(0, 255, (4, 84, 84), np.uint8))
-    assert scout(frames, "CnnPolicy", buffer_size=None).buffer_size == 2**31 // (2 * 4 * 84 * 84)
     assert scout(toy(), buffer_size=None).buffer_size == 1_000_000
     many = toy(actions=spaces.Discrete(5000))
     assert scout(many, buffer_size=None, use_masking=True).buffer_size == 2**31 // (2 * 3 * 4 + 2 * 5000)

@@ -129,7 +129,7 @@ def test_generated_models_train_and_act_like_stock(data):
         model.env = None
     assert_trains_like_stock(model)
     actions = np.full(model.n_envs, GREEDY)
-    model._route.for_acting().fill_greedy(model._last_obs, actions, None)
+    model._route.for_acting().fill_greedy(model._last_obs, actions, None, 0)
     np.testing.assert_array_equal(actions, model.policy.predict(model._last_obs, deterministic=True)[0])
 
 
@@ -219,7 +219,7 @@ def test_greedy_actions_follow_new_weights(make):
         model.policy.load_from_vector(0 * scaled(model))
         model.policy.optimizer.param_groups[0]["params"][-1].data[best] = 1
         actions[:] = GREEDY
-        model._route.for_acting().fill_greedy(model._last_obs, actions, None)
+        model._route.for_acting().fill_greedy(model._last_obs, actions, None, 0)
         assert actions == [best]
 
 

@@ -88,3 +88,16 @@ def test_weights_that_are_set_owe_nothing_to_those_before():
     model.lr_schedule = lambda _: 0.0
     Agent.train(model, 50, 8)  # Not ScoutDQN's, which might rescale.
     th.testing.assert_close(model.q_net.state_dict(), other.q_net.state_dict())
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+def test_a_share_of_the_training_steps_is_taken_with_the_latest_weights(share, compiled):
+    env, never = Toy(), {"exploration_initial_eps": 0, "exploration_final_eps": 0, "exploration": "white"}
+    settings = {"learning_starts": 0, "gradient_steps": 0, "policy_kwargs": {"recipe": {"latest_share": share}}}
+    model = ScoutDQN("MlpPolicy", env, compiled=compiled, **never, **settings)
+    model.q_net.q_net[-2].bias.data[2] = 1  # The mean prefers action 1, and the latest weights action 2.
+    model._learner.average.leads_of(model.q_net)[-1][3] = 2
+    model.learn(100)
+    assert (env.actions.count(1), env.actions.count(2)) == pytest.approx((100 - 100 * share, 100 * share), abs=1)
+    assert model.predict(np.zeros((1, 3), np.float32), deterministic=True)[0] == 1

@@ -165,3 +165,10 @@ def test_scout_dqn_waits_at_a_stop_although_state_is_hidden():
     model = ScoutDQN("MlpPolicy", gym.wrappers.TimeLimit(Stop(), 100), seed=1000)
     model._collector.explorer.scout.trail.mismatches["between"] = 1000
     assert model.learn(4000).predict(0, deterministic=True)[0] == 0
+
+
+def test_with_a_pooled_network_loops_count_at_once_and_until_outcomes_show_chance():
+    trail = empty_trail(3, 1, True)._replace(is_pooled=True)
+    assert walk(trail, [1, 2] * 20) == [False] + [True] * 38
+    walk(trail, [2, 3, 2, 4] * 4)
+    assert not state_is_hidden(trail)

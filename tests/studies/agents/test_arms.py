@@ -104,6 +104,9 @@ def test_maskable_ppo_runs_on_an_env_without_masks(tmp_path):
     "keys, shape, policy",
     [
         ({"agent": "scoutdqn"}, (3, 36, 40), "CnnPolicy"),
+        ({"agent": "scoutdqn"}, (7, 7, 3), "CnnPolicy"),
+        ({"agent": "scoutdqn"}, (4, 4), "CnnPolicy"),
+        ({"agent": "scoutdqn"}, (2, 9), "MlpPolicy"),
         ({"agent": "RecurrentPPO"}, (36, 36, 1), "CnnLstmPolicy"),
         ({"agent": "PPO"}, (7, 7, 3), "MlpPolicy"),
         ({"agent": "PPO", "normalize": True}, (36, 36, 1), "MlpPolicy"),
@@ -113,6 +116,12 @@ def test_maskable_ppo_runs_on_an_env_without_masks(tmp_path):
 def test_the_policy_fits_the_image(keys, shape, policy):
     family = sb3.SB3(resolving.resolve(Setup(Toy, **keys)))
     assert family.settings(Toy(spaces.Box(0, 255, shape, np.uint8)))["policy"] == policy
+
+
+@pytest.mark.parametrize("agent, shape", [("scoutdqn", (7, 7, 3)), ("dqn", (147,))])
+def test_only_scout_dqn_keeps_a_dicts_small_picture(agent, shape):
+    env = Toy(spaces.Dict(view=spaces.Box(0, 255, (7, 7, 3), np.uint8)))
+    assert sb3.SB3(resolving.resolve(Setup(Toy, agent=agent))).fit(env).observation_space["view"].shape == shape
 
 
 def test_images_get_convolutions_and_a_buffer_that_fits_the_run(tmp_path):
