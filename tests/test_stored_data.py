@@ -13,6 +13,7 @@ from minigrid.wrappers import ImgObsWrapper
 
 from sb3_ou_explore import OUDQN, OUQRDQN, UCBQ, QLearning, ScoutDQN
 from sb3_ou_explore.deep.policies import ScoutPolicy
+from sb3_ou_explore.envs.everyday import Snake
 from sb3_ou_explore.studies import api
 from sb3_ou_explore.studies.report import tables
 from sb3_ou_explore.studies.report.results import Results
@@ -177,3 +178,11 @@ def test_format_3_results_open_with_their_models():
 def test_pictures_of_format_4_keep_sb3s_extractors(name, observation, values):
     model = ScoutDQN.load(FORMAT_1.with_name("format-4") / name)
     assert model.q_net(model.policy.obs_to_tensor(observation)[0])[0].tolist() == pytest.approx(values, abs=1e-3)
+
+
+def test_convolutions_of_format_5_open_and_train_on():
+    model = ScoutDQN.load(FORMAT_1.with_name("format-5") / "snake", Snake())
+    board = th.as_tensor(Snake().reset(seed=0)[0])[None]
+    assert model.q_net(board)[0].tolist() == pytest.approx([-0.5202, -0.5059, -0.5134, -0.5125], abs=1e-4)
+    model.compiled = False
+    assert model.learn(20, reset_num_timesteps=False)._n_updates > 150

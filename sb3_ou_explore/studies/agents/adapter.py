@@ -41,6 +41,10 @@ class Adapter(ABC):
         """``env`` in a form that the agent can take."""
         return env
 
+    def fit_to_saved(self, env: gym.Env, path: Path) -> gym.Env:
+        """What :meth:`make_env` gave, as the agent that is saved at ``path`` was trained on it."""
+        return env
+
     def settings(self, env: gym.Env) -> dict[str, Any]:
         """The constructor's keywords for ``env``, checked. They are a copy, since SB3 writes into its dicts."""
         if not isinstance(env.action_space, gym.spaces.Discrete):

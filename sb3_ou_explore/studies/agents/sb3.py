@@ -11,6 +11,7 @@ import gymnasium as gym
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from sb3_ou_explore import ScoutDQN, checks
@@ -51,6 +52,14 @@ class SB3(Adapter):
     def fit(self, env: gym.Env) -> gym.Env:
         env = flattened(env, for_scout=self._is_scout)
         return MasksFromInfo(env) if self._learn_masks.get("use_masking") and not has_mask_method(env) else env
+
+    def fit_to_saved(self, env: gym.Env, path: Path) -> gym.Env:
+        """Results of formats 1 and 2 hold ScoutDQNs for which a Dict's small images were flattened."""
+        if not (self._is_scout and isinstance(env.observation_space, gym.spaces.Dict)):
+            return env
+        saved: Any = load_from_zip_file(path, device="cpu")[0]
+        flat = flattened(env)
+        return flat if flat.observation_space == saved["observation_space"] else env
 
     def uses_masks(self, env: gym.Env) -> bool:
         wanted = super().uses_masks(env)

@@ -40,8 +40,9 @@ class Results(Findings):
 
     def best_env(self, task: str | None = None, arm: str | None = None, **env_kwargs: Any) -> gym.Env:
         """Make that model's env, with its wrappers, and in ``NormalizeObservation`` the statistics that it needs."""
-        setup, statistics = _setup_in(self._kept(task, arm)[0])
-        return freeze(adapter_of(setup).make_env(**env_kwargs), statistics)
+        setup, statistics = _setup_in(folder := self._kept(task, arm)[0])
+        adapter = adapter_of(setup)
+        return freeze(adapter.fit_to_saved(adapter.make_env(**env_kwargs), folder / adapter.FILE), statistics)
 
     def new_model(self, task: str | None = None, arm: str | None = None, seed: int | None = None) -> Any:
         """Build that arm's agent afresh, on envs like those of the study."""

@@ -124,6 +124,18 @@ def test_only_scout_dqn_keeps_a_dicts_small_picture(agent, shape):
     assert sb3.SB3(resolving.resolve(Setup(Toy, agent=agent))).fit(env).observation_space["view"].shape == shape
 
 
+@pytest.mark.parametrize("was_flattened", [False, True])
+def test_a_kept_scout_dqn_gets_its_env_as_it_was_trained_on_it(was_flattened, tmp_path, monkeypatch):
+    space = spaces.Dict(view=spaces.Box(0, 255, (4, 4, 1), np.uint8))
+    with monkeypatch.context() as older:
+        if was_flattened:
+            older.setattr(sb3.SB3, "fit", lambda _, env: sb3.flattened(env))
+        results = one(lambda: Toy(space), tmp_path, agent="scoutdqn", settings={"compiled": False})
+    observation = results.best_env().reset()[0]
+    assert observation["view"].shape == ((16,) if was_flattened else (4, 4, 1))
+    assert results.best_model().predict(observation, deterministic=True)[0] == 0
+
+
 def test_images_get_convolutions_and_a_buffer_that_fits_the_run(tmp_path):
     model = one(lambda: Toy(spaces.Box(0, 255, (36, 36, 3), np.uint8), length=2), tmp_path, agent="dqn").best_model()
     assert (type(model.q_net.features_extractor), model.buffer_size) == (NatureCNN, 14)
