@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch as th
-from gymnasium import spaces
-from stable_baselines3.common.torch_layers import CombinedExtractor, NatureCNN
 
 from sb3_ou_explore.deep.recipe import LIMITS, Recipe
 
@@ -15,23 +13,13 @@ _STATISTICS = "scaling._extra_state"
 
 
 def upgraded_recipe(saved: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the parts that are gone. Neither format had weight decay, nor format 3 a discount on loops."""
+    """Without the parts that are gone. Neither format had weight decay or pooling, nor format 3 a discount on loops."""
     if "dueling" not in saved:
         return dict(saved)
-    kept = {"loop_discount": 0.0, "weight_decay": 0.0} | {
+    kept = {"loop_discount": 0.0, "weight_decay": 0.0, "pool": False} | {
         name: value for name, value in saved.items() if name in Recipe._fields
     }
     return Recipe()._asdict() | kept | {"advantage": min(saved["advantage"], LIMITS["advantage"])}
-
-
-def upgraded_policy_kwargs(saved: dict[str, Any], policy_class: Any, space: spaces.Space) -> dict[str, Any]:
-    """Those formats had SB3's extractors where ours are now the default."""
-    upgraded = saved | {"recipe": upgraded_recipe(saved["recipe"])}
-    if "dueling" in saved["recipe"] and policy_class.pictures_in(space, {}):
-        upgraded.setdefault(
-            "features_extractor_class", CombinedExtractor if isinstance(space, spaces.Dict) else NatureCNN
-        )
-    return upgraded
 
 
 def upgrade_weights(policy: Any, weights: dict[str, Any], prefix: str, *_: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import torch as th
 from gymnasium import spaces
-from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from stable_baselines3.common.utils import get_device
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
@@ -15,7 +15,7 @@ from torch import nn
 from sb3_ou_explore.deep.migration import upgrade_weights, upgraded_recipe
 from sb3_ou_explore.deep.networks.extractors import CombinedPictures, PooledConvolutions
 from sb3_ou_explore.deep.networks.heads import dueling_head, expand
-from sb3_ou_explore.deep.networks.pictures import Picture, picture_of
+from sb3_ou_explore.deep.networks.pictures import Picture, looks_like_picture, picture_of
 from sb3_ou_explore.deep.networks.scaling import Scaling
 from sb3_ou_explore.deep.networks.torsos import mlp_torso
 from sb3_ou_explore.deep.recipe import Recipe, make_recipe
@@ -54,8 +54,8 @@ class ScoutPolicy(DQNPolicy):
     ) -> None:
         self.recipe = make_recipe(recipe or {})
         #: The boards and pictures that go through our convolutions, by their keys.
-        self.pictures = self.pictures_in(observation_space, kwargs)
-        kwargs["features_extractor_class"] = self._extractor(observation_space, kwargs)
+        self.pictures = self.pictures_in(observation_space, kwargs | {"recipe": recipe})
+        kwargs["features_extractor_class"] = self._extractor(observation_space, kwargs | {"recipe": recipe})
         if self.pictures and not isinstance(observation_space, spaces.Dict) and kwargs.get("net_arch") is None:
             kwargs["net_arch"] = [LARGE_WIDTH if self.pictures[None].is_large else BOARD_WIDTH]
         # Plain ReLUs can all die when the first real reward dwarfs the costs that the network has been fitting.
@@ -63,26 +63,27 @@ class ScoutPolicy(DQNPolicy):
         super().__init__(observation_space, *args, **kwargs)
 
     @classmethod
-    def default_extractor(cls, space: spaces.Space) -> type:
+    def default_extractor(cls, space: spaces.Space, pool: bool) -> type:
         return FlattenExtractor
 
     @classmethod
     def _extractor(cls, space: spaces.Space, kwargs: Mapping[str, Any]) -> type:
-        return kwargs.get("features_extractor_class") or cls.default_extractor(space)
+        pool = make_recipe(kwargs.get("recipe") or {}).pool
+        return kwargs.get("features_extractor_class") or cls.default_extractor(space, pool)
 
     @classmethod
     def pictures_in(cls, space: spaces.Space, kwargs: Mapping[str, Any]) -> dict[str | None, Picture]:
         """What ``pictures`` is for a policy with these ``policy_kwargs``."""
-        if cls._extractor(space, kwargs) not in (PooledConvolutions, CombinedPictures):
+        if not issubclass(cls._extractor(space, kwargs), PooledConvolutions | CombinedPictures):
             return {}
         options = kwargs.get("features_extractor_kwargs") or {}
         if theirs := options.keys() & {"features_dim", "cnn_output_dim", "normalized_image"}:
             raise ValueError(
                 f"features_extractor_kwargs has {theirs.pop()}, which is for SB3's CNN; leave it out, or also pass "
-                "features_extractor_class=NatureCNN (CombinedExtractor for a Dict)."
+                "recipe={'pool': False} in policy_kwargs."
             )
-        axes = options.get("picture_axes")
-        return {part.key: picture for part in parts_of(space) if (picture := picture_of(part.space, axes))}
+        parts = [part for part in parts_of(space) if part.key is None or looks_like_picture(part.space)]
+        return {part.key: picture for part in parts if (picture := picture_of(part.space, options.get("picture_axes")))}
 
     def _build(self, lr_schedule: Schedule) -> None:
         extractor = self.features_extractor_class
@@ -121,13 +122,14 @@ class CnnPolicy(ScoutPolicy):
     """For a board or picture, which goes through :class:`~.PooledConvolutions`."""
 
     @classmethod
-    def default_extractor(cls, space: spaces.Space) -> type:
-        return PooledConvolutions
+    def default_extractor(cls, space: spaces.Space, pool: bool) -> type:
+        return PooledConvolutions if pool else NatureCNN
 
 
 class MultiInputPolicy(ScoutPolicy):
     """For a Dict, whose boards and pictures are treated as in ``"CnnPolicy"``."""
 
     @classmethod
-    def default_extractor(cls, space: spaces.Space) -> type:
-        return CombinedPictures if any(picture_of(part.space) for part in parts_of(space)) else CombinedExtractor
+    def default_extractor(cls, space: spaces.Space, pool: bool) -> type:
+        has_picture = any(looks_like_picture(part.space) for part in parts_of(space))
+        return CombinedPictures if pool and has_picture else CombinedExtractor

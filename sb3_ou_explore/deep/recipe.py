@@ -12,6 +12,8 @@ class Recipe(NamedTuple):
 
     #: Normalise each hidden layer by its root mean square, before the activation (Zhang and Sennrich, 2019).
     rms_norm: bool = True
+    #: Boards and pictures go through our pooled convolutions, and not through SB3's extractors.
+    pool: bool = True
     #: The first layer starts at this multiple of torch's usual weights.
     first_layer_gain: float = 0.1
     #: Observations are centred and divided by max(standard deviation, ``range_share`` × range), then clipped.

@@ -22,7 +22,7 @@ from sb3_ou_explore.deep.agents.saving import HasArrays
 from sb3_ou_explore.deep.collect.progress import Progress
 from sb3_ou_explore.deep.compiled.engines import ScoutEngine
 from sb3_ou_explore.deep.learners.scout import ScoutLearner
-from sb3_ou_explore.deep.migration import drop_misfit_moments, upgraded_policy_kwargs
+from sb3_ou_explore.deep.migration import drop_misfit_moments, upgraded_recipe
 from sb3_ou_explore.deep.recipe import Recipe
 from sb3_ou_explore.deep.replay.scout import ScoutReplay
 from sb3_ou_explore.exploration.rule import Rule
@@ -70,6 +70,8 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
     _updates_from = 0
     #: The steps of earlier calls that ``num_timesteps`` no longer counts, but the warm-up does.
     _earlier_steps = 0
+    #: The ``lr_schedule`` that we made, which the user may have replaced since.
+    _default_rate: ConstantSchedule | None = None
 
     def __init__(
         self,
@@ -114,6 +116,8 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
     def load(cls, path: Any, *args: Any, **kwargs: Any) -> Self:
         """As in SB3, ``policy_kwargs`` may only repeat what the model was made with."""
         given = kwargs.pop("policy_kwargs", None)
+        if "gradient_steps" in kwargs:
+            kwargs["steps_per_update"] = 1
         model = super().load(path, *args, **kwargs)
         if given is None:
             return model
@@ -125,7 +129,7 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
-        defaults.fill_in(self)
+        defaults.fill_in(self, is_loading=self._is_loading)
         for name in ("n_steps", "batch_size", "target_update_interval"):
             setattr(self, name, checks.integer(name, getattr(self, name), 1))
         self.gamma, self.tau = checks.number("gamma", self.gamma, 0, 1), checks.number("tau", self.tau, 0, 1)
@@ -135,7 +139,7 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
     def _setup_model(self) -> None:
         self._is_loading = "_ou_state" in vars(self)
         if self._is_loading and "recipe" in self.policy_kwargs:
-            self.policy_kwargs = upgraded_policy_kwargs(self.policy_kwargs, self.policy_class, self.observation_space)
+            self.policy_kwargs["recipe"] = upgraded_recipe(self.policy_kwargs["recipe"])
         self._progress = Progress(self.observation_space)
         with warnings.catch_warnings():  # Neither is true here: we sum the returns, and count the interval in updates.
             warnings.filterwarnings("ignore", "`n_steps=|The number of environments used is greater")
@@ -149,14 +153,16 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
 
     def _setup_lr_schedule(self) -> None:
         if self.learning_rate is None:
-            self.lr_schedule = ConstantSchedule(FIRST_RATE)
+            self.lr_schedule = self._default_rate = ConstantSchedule(FIRST_RATE)
         else:
             super()._setup_lr_schedule()
 
     def _update_learning_rate(self, optimizers: Any) -> None:
         """The default follows the updates, and not a call's progress, so it is the same however ``learn`` is split."""
-        if self.learning_rate is None and type(self.lr_schedule) is ConstantSchedule:
-            self.lr_schedule.val = LAST_RATE + (FIRST_RATE - LAST_RATE) * max(0, 1 - self._n_updates / FALLING_UPDATES)
+        if self._default_rate:
+            self._default_rate.val = LAST_RATE + (FIRST_RATE - LAST_RATE) * max(
+                0, 1 - self._n_updates / FALLING_UPDATES
+            )
         super()._update_learning_rate(optimizers)
 
     def learn(self, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
@@ -224,6 +230,7 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
             "_updates_from",
             "_earlier_steps",
             "_is_loading",
+            "_default_rate",
         ]
 
     def _update_info_buffer(self, infos: list[dict[str, Any]], dones: np.ndarray | None = None) -> None:

@@ -113,7 +113,7 @@ def pooled_list(network: Any) -> list[Pooled]:
     """What the network's extractor does to boards and pictures, if its parameters fit."""
     found, first = [], 0
     for key, extractor in pooled_parts(network.features_extractor).items():
-        picture, windows = extractor.picture, tuple(layer.window for layer in extractor.layers)
+        picture, windows = extractor.picture, extractor.windows
         planes, places, shapes = picture.n_planes + len(extractor.coordinates), picture.places, []
         for window in windows:
             shapes += [(window.side**2 * planes, window.filters), (window.filters,)]

@@ -25,8 +25,6 @@ def refit(extractors: list[PooledConvolutions], lead: th.Tensor, observations: A
     :param lead: Of the first layer's weights.
     """
     first = extractors[0]
-    if first.picture.codes:
-        return _refuse_unknown_codes(first._observation_space, observations)
     planes = first.planes(th.as_tensor(observations, device=first.gains.device)).transpose(0, 1)
     medians = planes.median(dim=1).values if first.picture.is_large else _plane_medians(planes)
     gaps = abs(planes - medians[:, None])
@@ -53,8 +51,8 @@ def _typical(gaps: th.Tensor) -> float:
     return differing.kthvalue(1 + int(TYPICAL_QUANTILE * (len(differing) - 1))).values.item() if len(differing) else 0.0
 
 
-def _refuse_unknown_codes(space: Any, observations: np.ndarray) -> None:
-    """They have no plane, and would pass for empty places."""
-    low, high = np.min(getattr(space, "low", 0)), np.max(getattr(space, "high", 1))
-    if len(unknown := observations[(observations < low) | (observations > high) | (observations % 1 != 0)]):
+def refuse_unknown_codes(space: Any, observations: np.ndarray) -> None:
+    """They have no plane, and would pass for empty places. So does 0, with which SB3 pads a stack of frames."""
+    is_outside = (observations < getattr(space, "low", 0)) | (observations > getattr(space, "high", 1))
+    if len(unknown := observations[(is_outside & (observations != 0)) | (observations % 1 != 0)]):
         raise ValueError(f"An observation holds {unknown[0]}, which is no code of {space}; mend the env or its space.")

@@ -54,7 +54,7 @@ class Rescaler:
         leads, is_whole = average.leads_of(policy.q_net), _is_blank(policy) or replay.size >= experience // 2
         if policy.scaling.width and (is_whole or replay.size >= ENOUGH_OBSERVATIONS):
             rescale_observations(policy, leads, *replay.spread_sample(ROWS))
-        if policy.pictures and policy.recipe.standardize and (is_whole or replay.size >= ENOUGH_OBSERVATIONS):
+        if policy.pictures and (is_whole or replay.size >= ENOUGH_OBSERVATIONS):
             rescale_pictures(policy, leads, replay.spread_sample(ROWS)[0])
         rewards = replay.rewards()
         if (is_whole or replay.size >= ENOUGH_REWARDS) and (unit := value_unit(rewards, replay.effective_horizon())):
@@ -123,7 +123,10 @@ def rescale_pictures(policy: Any, leads: list[th.Tensor], observations: Any) -> 
     lead = dict(zip(policy.q_net.parameters(), leads, strict=True))
     for key, extractor in online.items():
         part = observations if key is None else observations[key]
-        backgrounds.refit([extractor, target[key]], lead[extractor.layers[0].weight], part, _is_blank(policy))
+        if extractor.picture.codes:
+            backgrounds.refuse_unknown_codes(extractor._observation_space, part)
+        elif policy.recipe.standardize:
+            backgrounds.refit([extractor, target[key]], lead[extractor.layers[0].weight], part, _is_blank(policy))
 
 
 @th.no_grad()

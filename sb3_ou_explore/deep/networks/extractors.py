@@ -15,7 +15,7 @@ from torch import nn
 from torch.nn import functional
 
 from sb3_ou_explore import checks
-from sb3_ou_explore.deep.networks.pictures import Axes, picture_of
+from sb3_ou_explore.deep.networks.pictures import Axes, looks_like_picture, picture_of
 from sb3_ou_explore.deep.networks.torsos import RMS_EPS
 
 #: The slope of the activation below zero, and the largest size of a scaled number.
@@ -67,7 +67,7 @@ class Convolution(nn.Module):
 
 
 class PooledConvolutions(BaseFeaturesExtractor):
-    """Takes the array as the env gives it. Codes become flags, and other numbers (x − shift)·gain.
+    """For ScoutDQN, which hands it the env's own array. Codes become flags, and other numbers (x − shift)·gain.
 
     :param picture_axes: The axes of the rows and of the columns; by default they are told from the shape.
     :param by_place: Whether a few filters are also passed on place by place. That helps where actions point at places,
@@ -101,8 +101,9 @@ class PooledConvolutions(BaseFeaturesExtractor):
         placed = PLACED_FILTERS * checks.flag("by_place", by_place)
         layers, planes, places = [], picture.n_planes + 2, picture.places
         for window in LARGE_LAYERS if picture.is_large else BOARD_LAYERS:
-            layers.append(Convolution(planes, window.covering(places)))
-            planes, places = window.filters, layers[-1].window.places(places)
+            covering = window.covering(places)
+            layers.append(Convolution(planes, covering))
+            planes, places = covering.filters, covering.places(places)
         super().__init__(observation_space, planes + placed * math.prod(places))
         self.picture, self.layers, self.placed = picture, nn.Sequential(*layers), placed
         gain = 1 / BRIGHTEST if is_image_space(observation_space) else 1.0
@@ -110,6 +111,10 @@ class PooledConvolutions(BaseFeaturesExtractor):
         self.register_buffer("gains", th.full((picture.n_planes,), gain))
         lines = [th.linspace(-1, 1, side) for side in picture.places]
         self.register_buffer("coordinates", th.stack(th.meshgrid(lines, indexing="ij")), persistent=False)
+
+    @property
+    def windows(self) -> tuple[Window, ...]:
+        return tuple(layer.window for layer in self.layers)  # type: ignore[misc]
 
     def planes(self, observations: th.Tensor) -> th.Tensor:
         """(batch, planes, rows, columns), not yet scaled."""
@@ -135,7 +140,7 @@ class CombinedPictures(BaseFeaturesExtractor):
 
     def __init__(self, observation_space: spaces.Dict, picture_axes: Axes | None = None, **kwargs: Any) -> None:
         extractors: dict[str, Any] = {
-            key: PooledConvolutions(space, picture_axes, **kwargs) if picture_of(space, picture_axes) else nn.Flatten()
+            key: PooledConvolutions(space, picture_axes, **kwargs) if looks_like_picture(space) else nn.Flatten()
             for key, space in observation_space.items()
         }
         widths = (

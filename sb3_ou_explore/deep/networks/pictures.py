@@ -62,6 +62,15 @@ def picture_of(space: Any, axes: Any = None) -> Picture | None:
     return picture._replace(codes=_codes(space, picture.axes)) if min(picture.sides) >= LEAST_SIDE else None
 
 
+def looks_like_picture(space: Any) -> bool:
+    """Where the user has not said so. A plane with no bounds, or with several, is likelier a table of mixed units."""
+    if picture_of(space) is None:
+        return False
+    if isinstance(space, spaces.Box) and len(space.shape) == 2:
+        return space.is_bounded() and len(np.unique(space.low)) == len(np.unique(space.high)) == 1
+    return True
+
+
 def guess_axes(shape: tuple[int, ...]) -> tuple[Axes, bool]:
     """The likeliest axes of the rows and columns, and whether the shape leaves little doubt.
 

@@ -31,6 +31,8 @@ class Frames:
         return self.shape[0]
 
     def __setitem__(self, position: int, observations: Any) -> None:
+        if not isinstance(position, int | np.integer):
+            raise TypeError("Frames are written a whole position at a time; pass replay_buffer_class=ReplayBuffer.")
         given = np.asarray(observations, self.dtype).reshape(*self._frames.shape[1:], -1)
         for env, frames in enumerate(given):
             known = self._latest[env]

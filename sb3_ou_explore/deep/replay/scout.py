@@ -1,5 +1,6 @@
 """ScoutDQN's replay."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,8 @@ from sb3_ou_explore.observations import parts_of
 
 #: A sample for the scaling has at most this many numbers, unless that leaves fewer rows than this.
 SAMPLE_NUMBERS, LEAST_ROWS = 2**18, 256
+#: Transitions from elsewhere are copied and checked about this many numbers at a time.
+CHECKED_NUMBERS = 2**22
 #: Its multiples spread evenly, and keep step with no length of episode.
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 
@@ -74,6 +77,8 @@ class ScoutReplay(Replay):
             for key, array in arrays.items() if isinstance(arrays, dict) else [(None, arrays)]:
                 if array.dtype.kind == "f":
                     label = name if key is None else f"{name}[{key!r}]"
-                    refuse_non_finite(label, array[positions], "The replay buffer's position", positions)
+                    rows = max(1, CHECKED_NUMBERS // math.prod(array.shape[1:]))
+                    for some in np.split(positions, range(rows, len(positions), rows)):
+                        refuse_non_finite(label, array[some], "The replay buffer's position", some)
         self.n_added += len(positions) * buffer.n_envs
         self.has_reward = self.has_reward or bool(buffer.rewards[positions].any())

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 
-from sb3_ou_explore.deep.networks.pictures import picture_of
+from sb3_ou_explore.deep.networks.pictures import looks_like_picture
 from sb3_ou_explore.exploration.masks import INFO_KEY, MaskReader
 
 #: SB3's convolutions need images of this side.
@@ -30,7 +30,7 @@ def policy_for(space: gym.Space, *, for_scout: bool = False) -> str:
     """The name of the policy for these observations: ScoutDQN's, or SB3's."""
     if isinstance(space, spaces.Dict):
         return "MultiInputPolicy"
-    is_picture = picture_of(space) if for_scout else is_image_space(space) and not _is_awkward(space, for_scout)
+    is_picture = looks_like_picture(space) if for_scout else is_image_space(space) and not _is_awkward(space, for_scout)
     return "CnnPolicy" if is_picture else "MlpPolicy"
 
 
@@ -38,7 +38,7 @@ def _is_awkward(part: gym.Space, for_scout: bool) -> bool:
     """SB3 takes no nested part of a Dict, and sends each array of bytes with three axes through convolutions."""
     if isinstance(part, spaces.Dict | spaces.Tuple):
         return True
-    if for_scout and picture_of(part):
+    if for_scout and looks_like_picture(part):
         return False
     return is_image_space(part) and sorted(part.shape or ())[1] < _MIN_IMAGE_SIDE
 

@@ -11,10 +11,12 @@ from gymnasium import spaces
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.torch_layers import NatureCNN
+from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 from torch.overrides import TorchFunctionMode
 
 from sb3_ou_explore import ScoutDQN
+from sb3_ou_explore.deep.networks.extractors import PooledConvolutions
 from sb3_ou_explore.deep.policies import CnnPolicy
 from tests.helpers import Toy
 
@@ -105,7 +107,7 @@ def test_it_says_what_it_assumed_and_what_may_do_better():
     [
         (spaces.Box(0, 1, (9,)), {}, 'at least 3×3.*use "MlpPolicy"'),
         (spaces.Box(0, 1, (4, 4, 2)), {"picture_axes": (1, 3)}, r"picture_axes=\(1, 3\) does not fit"),
-        (CODES, {"features_dim": 64}, "features_dim.*features_extractor_class=NatureCNN"),
+        (CODES, {"features_dim": 64}, "features_dim.*'pool': False"),
         (CODES, {"by_place": "yes"}, "by_place='yes'"),
     ],
 )
@@ -114,15 +116,43 @@ def test_what_does_not_fit_is_refused(space, options, message):
         ScoutDQN("CnnPolicy", toy(space), policy_kwargs={"features_extractor_kwargs": options}, **SMALL)
 
 
-def test_behind_vec_normalize_whole_numbers_are_amounts():
+def test_behind_vec_normalize_whole_numbers_are_amounts(tmp_path):
+    ScoutDQN("CnnPolicy", toy(CODES), **SMALL).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="reads its board as codes"):
+        ScoutDQN.load(tmp_path / "model", VecNormalize(make_vec_env(lambda: toy(CODES))))
     model = ScoutDQN("CnnPolicy", VecNormalize(make_vec_env(lambda: toy(CODES))), **SMALL).learn(20)
     assert np.ptp(values(model.policy, np.random.default_rng(0).normal(size=(2, 3, 4))), axis=0).all()
 
 
 def test_sb3s_cnn_can_still_be_chosen():
-    image, chosen = spaces.Box(0, 255, (1, 36, 36), np.uint8), {"features_extractor_class": NatureCNN}
+    image, chosen = spaces.Box(0, 255, (1, 36, 36), np.uint8), {"recipe": {"pool": False}}
     model = ScoutDQN(CnnPolicy, toy(image), policy_kwargs=chosen, **SMALL).learn(14)
     assert (type(model.q_net.features_extractor), model._n_updates) == (NatureCNN, 4)
+
+
+def test_a_table_in_a_dict_is_standardised_number_by_number_beside_a_board():
+    space = spaces.Dict(board=CODES, prices=spaces.Box(0, np.inf, (10, 3)))
+    policy = ScoutDQN("MultiInputPolicy", toy(space), **SMALL).learn(14).policy
+    assert (list(policy.pictures), policy.scaling.width) == (["board"], 30)
+
+
+def test_a_subclass_of_the_extractor_is_scaled_like_it():
+    class Own(PooledConvolutions):
+        pass
+
+    image, kinds = spaces.Box(0, 255, (5, 5, 1), np.uint8), (PooledConvolutions, Own)
+    models = [
+        ScoutDQN("CnnPolicy", toy(image), policy_kwargs={"features_extractor_class": kind}, **SMALL).learn(20)
+        for kind in kinds
+    ]
+    np.testing.assert_array_equal(*(values(model.policy, np.full((5, 5, 1), 9, np.uint8)) for model in models))
+
+
+def test_a_number_of_updates_or_a_rate_that_is_given_later_counts(tmp_path):
+    ScoutDQN("CnnPolicy", toy(CODES), **SMALL | {"learning_starts": 0}).save(tmp_path / "model")
+    model = ScoutDQN.load(tmp_path / "model", toy(CODES), gradient_steps=-1)
+    model.lr_schedule = ConstantSchedule(1e-5)
+    assert (model.learn(6)._n_updates, model.policy.optimizer.param_groups[0]["lr"]) == (6, 1e-5)
 
 
 def test_atari_needs_only_sb3s_wrappers():

@@ -5,9 +5,9 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sb3_ou_explore.deep.learners.backgrounds import refit
+from sb3_ou_explore.deep.learners.backgrounds import refit, refuse_unknown_codes
 from sb3_ou_explore.deep.networks.extractors import Convolution, PooledConvolutions, Window
-from sb3_ou_explore.deep.networks.pictures import guess_axes, picture_of
+from sb3_ou_explore.deep.networks.pictures import guess_axes, looks_like_picture, picture_of
 
 
 @pytest.mark.parametrize(
@@ -89,5 +89,12 @@ def test_a_large_picture_loses_its_background_whatever_one_odd_frame_holds():
 
 
 def test_a_code_outside_the_space_is_refused():
+    space = spaces.Box(1, np.tile([2, 5], (3, 3, 1)), dtype=int)
+    refuse_unknown_codes(space, np.zeros((1, 3, 3, 2), int))
     with pytest.raises(ValueError, match="holds 5, which is no code"):
-        fitted(PooledConvolutions(spaces.Box(0, 2, (3, 3), int)), np.full((1, 3, 3), 5), True)
+        refuse_unknown_codes(space, np.full((1, 3, 3, 2), 5))
+
+
+@pytest.mark.parametrize("high, is_picture", [(1.0, True), (np.inf, False), (np.tile([1.0, 9, 9], (8, 1)), False)])
+def test_a_plane_without_common_bounds_is_taken_for_a_table(high, is_picture):
+    assert looks_like_picture(spaces.Box(0, high, (8, 3), float)) == is_picture

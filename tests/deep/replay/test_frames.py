@@ -46,6 +46,10 @@ def test_a_stacked_frame_is_stored_once_and_the_default_buffer_counts_on_that():
     assert ScoutDQN("CnnPolicy", env).buffer_size == 2**31 // 84**2
     assert ScoutDQN("CnnPolicy", Toy(FRAMES)).buffer_size == 1_000_000
     assert ScoutDQN("CnnPolicy", Toy(spaces.Box(0, 255, (84, 84, 3), np.uint8))).buffer_size == 2**31 // (3 * 84**2)
+    floats = VecFrameStack(make_vec_env(lambda: Toy(spaces.Box(0, 1, (3, 32, 32)))), 4)  # Stacked along the last axis.
+    assert ScoutDQN("CnnPolicy", floats).buffer_size == 2**31 // (4 * 3 * 32 * 32 * 4)
     buffer = ScoutDQN("CnnPolicy", env, buffer_size=200, exploration="ou").learn(200).replay_buffer
     assert 200 < len(pickle.dumps([buffer.observations, buffer.next_observations])) / 84**2 < 240
     np.testing.assert_array_equal(buffer.observations[5, 1, :3], buffer.observations[4, 1, 1:])
+    with pytest.raises(TypeError, match="replay_buffer_class=ReplayBuffer"):
+        buffer.observations[5, 0] = 0
