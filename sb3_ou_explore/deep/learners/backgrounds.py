@@ -35,7 +35,7 @@ def refit(extractors: list[PooledConvolutions], lead: th.Tensor, observations: A
     has_moved = is_blank | (abs(medians - first.shifts).flatten(1).median(dim=1).values * gains > CLIP)
     if not is_blank:
         for weight in (lead, *(each.layers[0].weight for each in extractors)):
-            weight.view(-1, len(gains) + 2, weight.shape[1])[:, : len(gains)] *= (first.gains / gains)[:, None]  # type: ignore[operator,index]
+            weight.view(-1, len(gains) + 2, weight.shape[1])[:, : len(gains)] *= (first.gains / gains)[:, None]  # type: ignore[operator,index,arg-type]
     shifts = th.where(has_moved[:, None, None], medians, first.shifts)
     for each in extractors:
         each.gains.copy_(gains)
