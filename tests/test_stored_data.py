@@ -163,7 +163,7 @@ def test_an_older_head_without_dueling_gives_its_values_and_learns_a_huge_penalt
 
 
 def test_format_3_results_open_with_their_models():
-    results = Results(next((FORMAT_1.with_name("format-3") / "results").glob("chain-*")))
+    results = Results(FORMAT_1.with_name("format-3") / "results" / "chain-b0ea527b")
     assert results.tasks["chain"]["table"].greedy[:, -1].tolist() == [4, 4]
     assert results.best_model("chain", "table").predict(4, deterministic=True)[0] == 1
 

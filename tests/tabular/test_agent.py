@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 
 import gymnasium as gym
@@ -79,6 +80,7 @@ def test_an_episode_that_never_ends_cannot_hang_learning():
 @pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper])
 def test_ctrl_c_keeps_what_was_learned(wrap):
     agent = UCBQ(wrap(gym.make("ChainWorld-v0")), seed=0).learn(1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts background jobs with it ignored.
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         agent.learn(10**12)

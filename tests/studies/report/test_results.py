@@ -142,7 +142,7 @@ def test_a_kept_model_opens_after_its_class_has_moved(tmp_path):
 
 
 def test_format_3_opens_with_its_fresh_score():
-    results = Results(next((Path(__file__).parents[2] / "fixtures/format-3/results").glob("chain-*")))
+    results = Results(Path(__file__).parents[2] / "fixtures/format-3/results/chain-466b110e")
     arm = results.tasks["chain"]["table"]
     assert (arm.greedy[:, -1].tolist(), arm.kept_score) == ([4, 4], (4, 4, 4, 400))
     assert results.best_model().predict(4, deterministic=True)[0] == 1

@@ -135,12 +135,13 @@ def test_other_settings_get_other_files_and_only_missing_runs_are_done(tmp_path,
     assert len(runs(tmp_path)) == 6
     assert before == {path: path.read_bytes() for path in before}
     folder = tmp_path / "runs" / first.settings["cells"][0]["key"]
-    (folder / "1.json").write_text("{half")
-    (folder / "2.json").write_text((folder / "2.json").read_text().replace('"roughness"', '"gone"'))
+    cut, short = (path for path in sorted(folder.glob("?.json")) if not (folder / "best" / path.stem).exists())
+    cut.write_text("{half")
+    short.write_text(short.read_text().replace('"roughness"', '"gone"'))
     seeds, real = [], training.run
     monkeypatch.setattr(training, "run", lambda setup, seed, name: seeds.append(seed) or real(setup, seed))
     assert run_study(chain(), seeds=4, out=tmp_path, **QUIET).notes == ["Reused 1 of 4 runs."]
-    assert seeds == [1, 2, 3]
+    assert seeds == [int(cut.stem), int(short.stem), 3]
 
 
 @pytest.mark.parametrize("crash, message", [(False, "RuntimeError: the wheel came off"), (True, "its process crashed")])
