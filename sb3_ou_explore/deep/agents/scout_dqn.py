@@ -160,9 +160,8 @@ class ScoutDQN(Agent, DQN):  # type: ignore[misc]
     def _update_learning_rate(self, optimizers: Any) -> None:
         """The default follows the updates, and not a call's progress, so it is the same however ``learn`` is split."""
         if self._default_rate:
-            self._default_rate.val = LAST_RATE + (FIRST_RATE - LAST_RATE) * max(
-                0, 1 - self._n_updates / FALLING_UPDATES
-            )
+            left = max(0, 1 - self._n_updates / FALLING_UPDATES)
+            self._default_rate.val = LAST_RATE + (FIRST_RATE - LAST_RATE) * left
         super()._update_learning_rate(optimizers)
 
     def learn(self, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
