@@ -8,7 +8,7 @@ import numpy as np
 
 from sb3_ou_explore.deep.compiled import convolutions
 from sb3_ou_explore.deep.compiled.convolutions import Maps, Stage
-from sb3_ou_explore.deep.compiled.layout import Layout, Pooled
+from sb3_ou_explore.deep.compiled.layout import Layout, Pooled, count_features
 from sb3_ou_explore.deep.compiled.workspace import aligned_floats
 from sb3_ou_explore.deep.networks.extractors import Window, pooled_parts
 from sb3_ou_explore.deep.networks.pictures import Axes, by_channel
@@ -126,11 +126,11 @@ class Features:
             key: Stack(each, extractors[key].coordinates.flatten(1).numpy(), size) for key, each in self._pooled.items()
         }
         #: Each part's first column in a row, and first feature once classes are one-hot.
-        self._columns, self._features, column, feature = {}, {}, 0, 0
+        self._columns, self._features, column = {}, {}, 0
         for part in parts:
             width = self._pooled[part.key].width if part.key in self._pooled else part.width
-            self._columns[part.key], self._features[part.key] = slice(column, column + width), feature
-            column, feature = column + width, feature + (sum(part.classes) if part.is_one_hot else width)
+            self._features[part.key] = count_features(layout.classes[:column])
+            self._columns[part.key] = slice(column, column := column + width)
 
     def addresses(self, network: Any, weights: np.ndarray) -> dict[Any, list[int]]:
         """For each picture, what :meth:`Stack.forward` takes, given the addresses of all the network's ``weights``."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch as th
 from torch import nn
@@ -38,16 +39,22 @@ class Average:
             lead.zero_()
 
     @contextmanager
-    def latest(self, network: nn.Module, rate: float | None = None) -> Iterator[None]:
-        """Within the block the network has the latest weights. Then the mean moves any ``rate`` of the way to them."""
+    def latest(self, network: nn.Module) -> Iterator[Any]:
+        """Within the block the network has the latest weights. It yields each with its lead and its mean."""
         pairs = zip(network.parameters(), self.leads_of(network), strict=True)
         learning = [(each.data, lead, each.data.clone()) for each, lead in pairs if each.requires_grad]
         try:
             for weights, lead, _ in learning:
                 weights += lead
-            yield
-            for weights, lead, mean in learning if rate is not None else ():
-                th.sub(weights, mean.lerp_(weights, rate), out=lead)  # type: ignore[arg-type]
+            yield learning
         finally:
             for weights, _, mean in learning:
                 weights.copy_(mean)
+
+    @contextmanager
+    def updating(self, network: nn.Module, rate: float) -> Iterator[None]:
+        """As :meth:`latest`, and then the mean moves ``rate`` of the way to the weights that the block has left."""
+        with self.latest(network) as learning:
+            yield
+            for weights, lead, mean in learning:
+                th.sub(weights, mean.lerp_(weights, rate), out=lead)

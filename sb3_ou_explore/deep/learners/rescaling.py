@@ -52,10 +52,12 @@ class Rescaler:
         if (replay.n_added < self._due_at and replay.has_reward == self._knows_reward) or not replay.size:
             return
         leads, is_whole = average.leads_of(policy.q_net), _is_blank(policy) or replay.size >= experience // 2
-        if policy.scaling.width and (is_whole or replay.size >= ENOUGH_OBSERVATIONS):
-            rescale_observations(policy, leads, *replay.spread_sample(ROWS))
-        if policy.pictures and (is_whole or replay.size >= ENOUGH_OBSERVATIONS):
-            rescale_pictures(policy, leads, replay.spread_sample(ROWS)[0])
+        if (policy.scaling.width or policy.pictures) and (is_whole or replay.size >= ENOUGH_OBSERVATIONS):
+            observations, n_rows = replay.spread_sample(ROWS)
+            if policy.scaling.width:
+                rescale_observations(policy, leads, observations, n_rows)
+            if policy.pictures:
+                rescale_pictures(policy, leads, observations)
         rewards = replay.rewards()
         if (is_whole or replay.size >= ENOUGH_REWARDS) and (unit := value_unit(rewards, replay.effective_horizon())):
             # An older model's head is linear, and stays so until it has a huge penalty to reach.

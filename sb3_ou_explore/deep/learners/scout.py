@@ -32,7 +32,7 @@ class ScoutLearner(Learner):
         (online, target), batch, policy = self.networks(self.agent), sample.batch, self.agent.policy
         scaling, n = policy.scaling, len(batch.actions)
         bootstraps, errors = np.empty((2, n))
-        with self.average.latest(online, self.averaging_rate()):
+        with self.average.updating(online, self.averaging_rate()):
             values = online(sample.observations)
             with th.no_grad():
                 outputs, next_values = compress(values, scaling.unit, scaling.knee), target(sample.next_observations)

@@ -48,7 +48,7 @@ def values(model, observations):
     tensors = model.policy.obs_to_tensor(observations)[0]
     with th.no_grad():
         mean, target = model.q_net(tensors), model.q_net_target(tensors)
-        with model._learner.average.latest(model.q_net, 0.0):
+        with model._learner.average.latest(model.q_net):
             return th.stack([mean, target, model.q_net(tensors)])
 
 
